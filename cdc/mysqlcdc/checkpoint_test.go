@@ -118,6 +118,15 @@ func TestAVersion1CheckpointTableOpens(t *testing.T) {
 	require.NoError(t, store.Save(t.Context(), got))
 }
 
+func TestSQLStoreRetriesAKilledStatement(t *testing.T) {
+	t.Parallel()
+	store, err := mysqlcdc.OpenSQLStore(t.Context(), mysqlcdc.SQLStoreConfig{DB: newDatabase(t, "").DB})
+	require.NoError(t, err)
+	defer store.Close()
+	require.True(t, cdc.IsRetryable(store.OnItsConnection(t.Context(), "KILL QUERY CONNECTION_ID()")))
+	require.False(t, cdc.IsRetryable(store.OnItsConnection(t.Context(), "SELECT no_such_column")))
+}
+
 // A read-only session stands for an old primary, which only the open connections still reach.
 func TestSQLStoreLeavesAReadOnlyConnection(t *testing.T) {
 	t.Parallel()

@@ -12,11 +12,11 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"regexp"
 	"sync"
 	"time"
 
 	"github.com/dimflow/dimflow/cdc"
+	"github.com/dimflow/dimflow/internal/mysqlerr"
 	"github.com/dimflow/dimflow/internal/mysqlrows"
 )
 
@@ -113,10 +113,6 @@ func (s *SQLStore) unlock() {
 	}
 }
 
-// passingRefusal matches a lock's timeout, a deadlock, and the errors of a
-// primary that has been made read-only. The driver is the caller's, so only the text is known.
-var passingRefusal = regexp.MustCompile(`^Error (1205|1213|1290|1792|1836)\b`)
-
 // locked runs f under the lock, which it takes again if the connection was lost.
 func (s *SQLStore) locked(ctx context.Context, f func() error) error {
 	s.mu.Lock()
@@ -132,7 +128,8 @@ func (s *SQLStore) locked(ctx context.Context, f func() error) error {
 		return nil
 	}
 	// Most errors on a connection that still answers are no outage.
-	outage := s.conn == nil || passingRefusal.MatchString(err.Error()) || s.conn.PingContext(ctx) != nil
+	number, _ := mysqlerr.Parse(err)
+	outage := s.conn == nil || mysqlerr.Passing(number) || mysqlerr.ReadOnly(number) || s.conn.PingContext(ctx) != nil
 	if errors.Is(err, ErrLocked) {
 		outage = s.isOwner(ctx) // The holder may be our own broken connection.
 	}

@@ -4,12 +4,13 @@ import (
 	"database/sql"
 	"database/sql/driver"
 	"errors"
+	"fmt"
 	"io"
 	"net"
 	"regexp"
-	"strconv"
 	"strings"
 
+	"github.com/dimflow/dimflow/internal/mysqlerr"
 	"github.com/dimflow/dimflow/internal/sqlstore"
 )
 
@@ -52,28 +53,32 @@ func (d *sqliteDialect) Classify(err error) *sqlstore.Fault {
 	return sqlstore.WithRemedy(sqlstore.Fatal, err, "")
 }
 
-var (
-	mysqlErrorText = regexp.MustCompile(`(?s)^Error (\d+)(?: \(\w+\))?: (.*)`)
-	mysqlQuotation = regexp.MustCompile(`(?s)\B['"].*`) // to the end, as a long message is cut inside its quotation
-)
+// mysqlQuotation runs to the end, as a long message is cut inside its quotation.
+var mysqlQuotation = regexp.MustCompile(`(?s)\B['"].*`)
 
 func (d *mysqlDialect) Classify(err error) *sqlstore.Fault {
-	match := mysqlErrorText.FindStringSubmatch(err.Error())
-	if match == nil {
+	number, message := mysqlerr.Parse(err)
+	if number == 0 {
 		return classifyMySQLLink(err)
 	}
-	number, _ := strconv.Atoi(match[1])
 	class, remedy, quotesOnlyNames := classifyMySQLNumber(number)
-	message := match[2]
 	if number == 1644 {
 		message = "a trigger raised an error" // Its text is the trigger's, and may hold anything.
 	} else if !quotesOnlyNames {
 		message = mysqlQuotation.ReplaceAllString(message, "…")
 	}
-	return sqlstore.WithRemedy(class, errors.New("error "+match[1]+": "+message), remedy)
+	return sqlstore.WithRemedy(class, fmt.Errorf("error %d: %s", number, message), remedy)
 }
 
 func classifyMySQLNumber(number int) (class sqlstore.Class, remedy string, quotesOnlyNames bool) {
+	switch {
+	case mysqlerr.ReadOnly(number):
+		return sqlstore.Passing, "the server is read-only; write to the primary", true
+	case mysqlerr.Offline(number):
+		return sqlstore.Passing, "the server is in offline mode", true
+	case mysqlerr.Passing(number):
+		return sqlstore.Passing, "", true
+	}
 	switch number {
 	case 1146:
 		return sqlstore.NoTable, "", true
@@ -83,13 +88,6 @@ func classifyMySQLNumber(number int) (class sqlstore.Class, remedy string, quote
 		return sqlstore.Race, "", true
 	case 1021, 1114:
 		return sqlstore.Passing, "free some space on the server", true
-	case 1290, 1792, 1836:
-		return sqlstore.Passing, "the server is read-only; write to the primary", true
-	case 3032, 6400, 6401:
-		return sqlstore.Passing, "the server is in offline mode", true
-	case 1040, 1041, 1047, 1053, 1135, 1158, 1159, 1160, 1161, 1180, 1203, 1205, 1213, 1226, 1317, 1412, 1461, 1615, 1927, 1969, 2006, 2013, 3024, 3101, 3169, 4031:
-		// Limits on connections, shutdowns, timeouts, deadlocks, kills, and DDL under a statement.
-		return sqlstore.Passing, "", true
 	case 1048, 1406, 3819, 4025: // NULL, too long, or against a CHECK
 		return sqlstore.BadRow, "", true
 	case 1062, 1118, 1153, 1265, 1300, 1366, 1451, 1452, 1644:

@@ -9,6 +9,8 @@ import (
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/sasl"
+
+	"github.com/dimflow/dimflow/internal/testenv"
 )
 
 func TestKafkaAddress(t *testing.T) {
@@ -18,7 +20,7 @@ func TestKafkaAddress(t *testing.T) {
 }
 
 func TestKafkaAddressOptions(t *testing.T) {
-	ca := loopbackPEM(t)
+	ca := testenv.Certificate(t)
 	option := func(query string, name any) any {
 		a, err := parseKafka("kafka://us%40er:p@ss%2F:+@host/t?" + query)
 		require.NoError(t, err)

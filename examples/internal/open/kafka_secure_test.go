@@ -2,12 +2,7 @@ package open
 
 import (
 	"context"
-	"crypto/x509"
-	"encoding/pem"
 	"errors"
-	"net/http/httptest"
-	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -23,22 +18,9 @@ import (
 	"github.com/dimflow/dimflow/maxwell"
 )
 
-// loopbackPEM returns a file with a certificate for 127.0.0.1, and its key.
-func loopbackPEM(t *testing.T) string {
-	server := httptest.NewTLSServer(nil)
-	server.Close()
-	key, err := x509.MarshalPKCS8PrivateKey(server.TLS.Certificates[0].PrivateKey)
-	require.NoError(t, err)
-	text := append(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key}),
-		pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})...)
-	path := filepath.Join(t.TempDir(), "loopback.pem")
-	require.NoError(t, os.WriteFile(path, text, 0o600))
-	return path
-}
-
 func TestKafkaWithTLSAndSASL(t *testing.T) {
 	testenv.Long(t)
-	file := loopbackPEM(t)
+	file := testenv.Certificate(t)
 	const jaas = `listener.name.plaintext.%.sasl.jaas.config=org.apache.kafka.common.security.`
 	login := func(mechanism, module string) string {
 		return strings.Replace(jaas, "%", mechanism, 1) + strings.ReplaceAll(module, " ", `\u0020`)

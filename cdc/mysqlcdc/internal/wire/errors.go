@@ -9,36 +9,17 @@ import (
 	"github.com/go-mysql-org/go-mysql/mysql"
 
 	"github.com/dimflow/dimflow/cdc"
+	"github.com/dimflow/dimflow/internal/mysqlerr"
 )
 
 var errMalformed = cdc.Retryable(errors.New("the server sent a malformed packet"))
 
-// Errors that go-mysql has no name for.
-const (
-	erConnectionKilled   = 1927 // MariaDB
-	erStatementTimeout   = 1969 // MariaDB
-	erQueryTimeout       = 3024
-	erOfflineMode        = 3032
-	erSessionKilled      = 3169
-	erInteractionTimeout = 4031
-	erOfflineForReason   = 6400
-	erOfflineByUser      = 6401
-)
-
 // classify marks as retryable what a restart, an overload or the network can cause.
 func classify(err error) error {
-	switch Code(err) {
-	case 0, mysql.ER_CON_COUNT_ERROR, mysql.ER_OUT_OF_RESOURCES, mysql.ER_SERVER_SHUTDOWN, mysql.ER_NORMAL_SHUTDOWN,
-		mysql.ER_FORCING_CLOSE, mysql.ER_CANT_CREATE_THREAD, mysql.ER_ABORTING_CONNECTION, mysql.ER_NEW_ABORTING_CONNECTION,
-		mysql.ER_NET_READ_ERROR, mysql.ER_NET_READ_INTERRUPTED, mysql.ER_NET_ERROR_ON_WRITE, mysql.ER_NET_WRITE_INTERRUPTED,
-		mysql.ER_TOO_MANY_USER_CONNECTIONS, mysql.ER_USER_LIMIT_REACHED, mysql.ER_LOCK_WAIT_TIMEOUT, mysql.ER_LOCK_DEADLOCK,
-		mysql.ER_QUERY_INTERRUPTED, mysql.ER_TABLE_DEF_CHANGED, mysql.ER_UNKNOWN_COM_ERROR,
-		erConnectionKilled, erStatementTimeout, erQueryTimeout, erSessionKilled, erInteractionTimeout,
-		erOfflineMode, erOfflineForReason, erOfflineByUser:
+	if code := Code(err); code == 0 || mysqlerr.Passing(int(code)) {
 		return cdc.Retryable(err)
-	default:
-		return err
 	}
+	return err
 }
 
 func classifyLogIn(err error) error {
@@ -51,7 +32,12 @@ func classifyLogIn(err error) error {
 	if _, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
 		return fmt.Errorf("%w; name the server's authority with tls-ca=FILE, and its name with tls-server-name", err)
 	}
-	if text := err.Error(); strings.Contains(text, "does not support TLS") || strings.Contains(text, "auth plugin") {
+	text := err.Error() // go-mysql keeps only the text of a read's error.
+	if _, alert, ok := strings.Cut(text, "remote error: tls: "); ok && strings.Contains(alert, "certificate") {
+		alert, _, _ = strings.Cut(alert, ":")
+		return fmt.Errorf("the server refused our certificate (%s); give tls-cert and tls-key of one that its ssl_ca signed", alert)
+	}
+	if strings.Contains(text, "does not support TLS") || strings.Contains(text, "auth plugin") {
 		return err
 	}
 	return classify(err)
