@@ -225,6 +225,8 @@ func explainLoss(err error, from binlog.Cursor) error {
 			ErrBinlogLost, from.Position, err, remedy)
 	case errors.Is(err, ErrBinlogLost):
 		return fmt.Errorf("%w; %s", err, remedy)
+	case errors.Is(err, binlog.ErrChecksum):
+		return fmt.Errorf("%w; start again, and if it fails at the same place the file is damaged: %s", err, remedy)
 	default:
 		return err
 	}

@@ -41,7 +41,7 @@ func (r *Reader) streamPayload(e *Event, size int64) error {
 	}
 	rest, err := r.conn.ReadAll()
 	if err == nil && r.checksums && (len(rest) != checksumSize || binary.LittleEndian.Uint32(rest) != sum.Sum32()) {
-		return errChecksum
+		return ErrChecksum
 	}
 	return err
 }

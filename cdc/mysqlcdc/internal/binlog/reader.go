@@ -17,8 +17,10 @@ var (
 	// ErrLost says that the log no longer holds all the changes after a cursor.
 	ErrLost = errors.New("the binlog does not have the changes to resume from")
 
+	// ErrChecksum says that an event is not as the server wrote it.
+	ErrChecksum = errors.New("an event fails its checksum, so the file or the link is corrupt")
+
 	errCutShort = errors.New("an event is cut short")
-	errChecksum = errors.New("an event fails its checksum, so the file or the link is corrupt")
 )
 
 // Transaction is a committed transaction, a statement outside of any, or only a
@@ -175,7 +177,7 @@ func (r *Reader) body(packet []byte, large bool) (_ []byte, err error) {
 	} else if r.checksums {
 		end := len(event) - checksumSize
 		if end < eventHeaderSize || crc32.ChecksumIEEE(event[:end]) != binary.LittleEndian.Uint32(event[end:]) {
-			return nil, errChecksum
+			return nil, ErrChecksum
 		}
 		event = event[:end]
 	}
