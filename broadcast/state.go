@@ -8,6 +8,8 @@ import (
 
 // StateConfig configures a [State]. The zero value is safe.
 type StateConfig struct {
+	_ [0]func() // Not comparable, so that a field of any type can be added.
+
 	// MaxAge makes readers wait while the state was last known to be current
 	// longer ago than this, so that a reader cut off from the state's source
 	// does not go on by an old version. Zero means no limit.

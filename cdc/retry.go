@@ -35,6 +35,8 @@ func (v verdict) Unwrap() error   { return v.error }
 
 // RetryPolicy says how to ride out an outage. The zero value retries for ever.
 type RetryPolicy struct {
+	_ [0]func() // Not comparable, so that a field of any type can be added.
+
 	// MinDelay is the first pause, which then doubles. The default is 100 ms.
 	MinDelay time.Duration
 

@@ -10,7 +10,9 @@ import (
 )
 
 // DecoderConfig configures a [Decoder]. It has no settings yet.
-type DecoderConfig struct{}
+type DecoderConfig struct {
+	_ [0]func() // Not comparable, so that a field of any type can be added.
+}
 
 // Decoder is a [cdc.Decoder] of Debezium's messages.
 //

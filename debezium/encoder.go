@@ -12,6 +12,8 @@ import (
 
 // EncoderConfig configures an [Encoder]. The zero value gives Flink CDC's default output.
 type EncoderConfig struct {
+	_ [0]func() // Not comparable, so that a field of any type can be added.
+
 	// Name is the source's logical name, in source.name and in the names of
 	// schemas. The default is Flink CDC's, "mysql_binlog_source".
 	Name string

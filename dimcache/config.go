@@ -9,6 +9,8 @@ import (
 
 // Config configures a [Cache]. The zero value suits the Java job's keys.
 type Config struct {
+	_ [0]func() // Not comparable, so that a field of any type can be added.
+
 	// KeyLayout is the form of the keys. The default is [DefaultKeyLayout].
 	KeyLayout KeyLayout
 

@@ -11,7 +11,9 @@ import (
 )
 
 // DecoderConfig configures a [Decoder]. It has no settings yet.
-type DecoderConfig struct{}
+type DecoderConfig struct {
+	_ [0]func() // Not comparable, so that a field of any type can be added.
+}
 
 // Decoder is a [cdc.Decoder] of Maxwell's messages.
 //

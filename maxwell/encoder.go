@@ -12,6 +12,8 @@ import (
 // EncoderConfig configures an [Encoder]. Every option is off by default, which
 // gives Maxwell's default output. Each names the setting that it stands for.
 type EncoderConfig struct {
+	_ [0]func() // Not comparable, so that a field of any type can be added.
+
 	SchemaChanges     bool // output_ddl
 	BinlogPosition    bool // output_binlog_position
 	GTID              bool // output_gtid_position, with the GTID of the row's transaction

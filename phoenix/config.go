@@ -11,6 +11,8 @@ import (
 
 // Config sets up a [Store]. The zero value is ready to use.
 type Config struct {
+	_ [0]func() // Not comparable, so that a field of any type can be added.
+
 	// Schema holds the tables, unless the address names one. It is taken in any
 	// letter case, and DEFAULT means no schema. The default is EDU_REALTIME.
 	Schema string

@@ -12,6 +12,8 @@ import (
 
 // SinkConfig configures a [Sink]. The zero value is safe.
 type SinkConfig struct {
+	_ [0]func() // Not comparable, so that a field of any type can be added.
+
 	// KeepDeleted leaves deleted rows in the store, so that late facts still
 	// join. That covers a row's old key, and TRUNCATE.
 	KeepDeleted bool

@@ -14,6 +14,8 @@ const writeSize = 64 << 10
 
 // SinkConfig configures a [Sink].
 type SinkConfig struct {
+	_ [0]func() // Not comparable, so that a field of any type can be added.
+
 	// Encoder makes each change's line. It is required.
 	Encoder cdc.Encoder
 }

@@ -17,6 +17,8 @@ import (
 
 // SourceConfig configures a [Source]. Only Decoder is required.
 type SourceConfig struct {
+	_ [0]func() // Not comparable, so that a field of any type can be added.
+
 	// Name stands for the input in positions and errors. The default is "input".
 	Name string
 

@@ -22,6 +22,8 @@ import (
 
 // SQLStoreConfig describes an [SQLStore].
 type SQLStoreConfig struct {
+	_ [0]func() // Not comparable, so that a field of any type can be added.
+
 	// DB is a MySQL or MariaDB database. The store holds one of its connections.
 	DB *sql.DB
 

@@ -16,6 +16,8 @@ import (
 
 // StoreConfig sets up a [Store]. The zero value is ready to use.
 type StoreConfig struct {
+	_ [0]func() // Not comparable, so that a field of any type can be added.
+
 	// Timeout bounds each transaction and lookup, with its wait for another
 	// writer's locks. Passing it is a retryable error. DDL, Count and Truncate
 	// take as long as they need. The default is one minute.

@@ -17,6 +17,8 @@ var ErrNotPickedUp = errors.New("no Maxwell picked the request up")
 
 // Config configures a [Client]. The zero value suits a Maxwell with its defaults.
 type Config struct {
+	_ [0]func() // Not comparable, so that a field of any type can be added.
+
 	// SchemaDatabase is Maxwell's schema_database. The default is "maxwell".
 	SchemaDatabase string
 
