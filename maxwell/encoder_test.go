@@ -51,12 +51,12 @@ func update() cdc.Change {
 
 func TestEncoderOptions(t *testing.T) {
 	const start, data = head + `"type":"update","ts":7,`, `"data":{"ID":1,"site":"a"`
-	for config, want := range map[maxwell.EncoderConfig]string{
+	for config, want := range map[*maxwell.EncoderConfig]string{
 		{GTID: true}: `"xid":9,"xoffset":2,"gtid":"uuid:5",` + data + `,"day":"0000-00-00","note":"x"},"old":{"day":"2024-05-06","note":null}}`,
 		{OmitCommitInfo: true, ZeroDatesAsNull: true}:                  data + `,"day":null,"note":"x"},"old":{"day":"2024-05-06","note":null}}`,
 		{OmitCommitInfo: true, ZeroDatesAsNull: true, OmitNulls: true}: data + `,"note":"x"},"old":{"day":"2024-05-06"}}`,
 	} {
-		assert.Equal(t, []string{start + want}, reference.Encode(t, maxwell.NewEncoder(config), update()))
+		assert.Equal(t, []string{start + want}, reference.Encode(t, maxwell.NewEncoder(*config), update()))
 	}
 }
 
