@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/dimflow/dimflow/internal/wildcard"
+	"github.com/dimflow/dimflow/internal/util/wildcard"
 )
 
 const module = "github.com/dimflow/dimflow/"
@@ -51,7 +51,7 @@ func mayImport(name, dependency string) (allowed, ruled bool) {
 		return false, true
 	}
 	if allowed, ruled := mayLink[name]; ruled {
-		return matchesAny(append([]string{"cdc", "cdc/dim", "internal/*", "golang.org/x/*"}, allowed...), dependency), true
+		return matchesAny(append([]string{"cdc", "cdc/dim", "*internal/*", "golang.org/x/*"}, allowed...), dependency), true
 	}
 	for pattern, forbidden := range mayNotLink {
 		if wildcard.Match(pattern, name) {

@@ -5,8 +5,8 @@ import (
 	"encoding/base64"
 	"strings"
 
-	"github.com/dimflow/dimflow/internal/jsontext"
-	"github.com/dimflow/dimflow/internal/wkt"
+	"github.com/dimflow/dimflow/cdc/internal/wkt"
+	"github.com/dimflow/dimflow/internal/codec/jsontext"
 )
 
 // FormatError is how a [Decoder] refuses a message in another known format.

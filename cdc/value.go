@@ -6,7 +6,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/dimflow/dimflow/internal/jsontext"
+	"github.com/dimflow/dimflow/internal/codec/jsontext"
 )
 
 // Kind says how to read a [Value]'s text.

@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"github.com/dimflow/dimflow/cdc"
-	"github.com/dimflow/dimflow/internal/jsonrow"
-	"github.com/dimflow/dimflow/internal/jsontext"
+	"github.com/dimflow/dimflow/internal/codec/jsonrow"
+	"github.com/dimflow/dimflow/internal/codec/jsontext"
 )
 
 // converters reads a message's schema.

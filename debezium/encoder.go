@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/dimflow/dimflow/cdc"
-	"github.com/dimflow/dimflow/internal/jsonrow"
+	"github.com/dimflow/dimflow/internal/codec/jsonrow"
 )
 
 // EncoderConfig configures an [Encoder]. The zero value gives Flink CDC's default output.

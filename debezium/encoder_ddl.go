@@ -6,8 +6,8 @@ import (
 	"strings"
 
 	"github.com/dimflow/dimflow/cdc"
-	"github.com/dimflow/dimflow/internal/jsonrow"
-	"github.com/dimflow/dimflow/internal/jsontext"
+	"github.com/dimflow/dimflow/internal/codec/jsonrow"
+	"github.com/dimflow/dimflow/internal/codec/jsontext"
 )
 
 // printsSchemaChange leaves out statements on a whole database, as Flink CDC does.

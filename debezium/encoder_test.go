@@ -12,7 +12,7 @@ import (
 
 	"github.com/dimflow/dimflow/cdc"
 	"github.com/dimflow/dimflow/debezium"
-	"github.com/dimflow/dimflow/internal/reference"
+	"github.com/dimflow/dimflow/internal/testenv/reference"
 	"github.com/dimflow/dimflow/maxwell"
 )
 

@@ -9,7 +9,7 @@ import (
 
 	"github.com/dimflow/dimflow/cdc"
 	"github.com/dimflow/dimflow/cdc/dim"
-	"github.com/dimflow/dimflow/internal/jsontext"
+	"github.com/dimflow/dimflow/internal/codec/jsontext"
 )
 
 // An entry is Java's JSON for a row, and then a stamp, which says that it was

@@ -10,7 +10,7 @@ import (
 	"strings"
 
 	"github.com/dimflow/dimflow/cdc"
-	"github.com/dimflow/dimflow/internal/jsontext"
+	"github.com/dimflow/dimflow/internal/codec/jsontext"
 )
 
 // Find returns the rows whose columns have all the given values, in the order

@@ -5,7 +5,7 @@ import (
 	"fmt"
 
 	"github.com/dimflow/dimflow/cdc"
-	"github.com/dimflow/dimflow/internal/structscan"
+	"github.com/dimflow/dimflow/internal/store/structscan"
 )
 
 // Table looks up one table's rows as values of the struct type T. It is safe

@@ -4,8 +4,8 @@ import (
 	"slices"
 
 	"github.com/dimflow/dimflow/cdc"
-	"github.com/dimflow/dimflow/internal/jsonrow"
-	"github.com/dimflow/dimflow/internal/jsontext"
+	"github.com/dimflow/dimflow/internal/codec/jsonrow"
+	"github.com/dimflow/dimflow/internal/codec/jsontext"
 )
 
 // actionNames holds the "type" of each DDL message.

@@ -4,8 +4,8 @@ import (
 	"strconv"
 
 	"github.com/dimflow/dimflow/cdc"
-	"github.com/dimflow/dimflow/internal/jsonrow"
-	"github.com/dimflow/dimflow/internal/jsontext"
+	"github.com/dimflow/dimflow/internal/codec/jsonrow"
+	"github.com/dimflow/dimflow/internal/codec/jsontext"
 )
 
 func (e *Encoder) appendDDL(dst []byte, c *cdc.Change) []byte {

@@ -8,7 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/dimflow/dimflow/cdc"
-	"github.com/dimflow/dimflow/internal/reference"
+	"github.com/dimflow/dimflow/internal/testenv/reference"
 	"github.com/dimflow/dimflow/maxwell"
 )
 

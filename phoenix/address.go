@@ -10,8 +10,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/dimflow/dimflow/internal/avatica"
-	"github.com/dimflow/dimflow/internal/tlsparams"
+	"github.com/dimflow/dimflow/internal/conn/tlsparams"
+	"github.com/dimflow/dimflow/internal/store/avatica"
 )
 
 const addressForm = "phoenix://host:8765/SCHEMA"

@@ -12,8 +12,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/dimflow/dimflow/internal/avatica"
-	"github.com/dimflow/dimflow/internal/sqlstore"
+	"github.com/dimflow/dimflow/internal/store/avatica"
+	"github.com/dimflow/dimflow/internal/store/sqlstore"
 )
 
 const (

@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/dimflow/dimflow/cdc/dim"
-	"github.com/dimflow/dimflow/internal/sqlstore"
+	"github.com/dimflow/dimflow/internal/store/sqlstore"
 )
 
 // Create is the only reader of a table's options, so those of a table that

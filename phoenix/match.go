@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/dimflow/dimflow/internal/sqlstore"
+	"github.com/dimflow/dimflow/internal/store/sqlstore"
 )
 
 // Match asks for a key as one point lookup. For other columns it gives each its

@@ -7,7 +7,7 @@ import (
 	"unicode"
 
 	"github.com/dimflow/dimflow/cdc/dim"
-	"github.com/dimflow/dimflow/internal/sqlstore"
+	"github.com/dimflow/dimflow/internal/store/sqlstore"
 )
 
 // maxNameBytes keeps a name within what a file system allows HBase's folders.

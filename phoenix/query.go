@@ -6,8 +6,8 @@ import (
 	"fmt"
 
 	"github.com/dimflow/dimflow/cdc"
-	"github.com/dimflow/dimflow/internal/sqlstore"
-	"github.com/dimflow/dimflow/internal/structscan"
+	"github.com/dimflow/dimflow/internal/store/sqlstore"
+	"github.com/dimflow/dimflow/internal/store/structscan"
 )
 
 // Query runs a SELECT, and returns each row as a map from its columns' labels,

@@ -6,7 +6,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/dimflow/dimflow/internal/sqlstore"
+	"github.com/dimflow/dimflow/internal/store/sqlstore"
 )
 
 // turnLease is how long a turn lasts if its holder never gives it back.

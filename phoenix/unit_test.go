@@ -13,8 +13,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/dimflow/dimflow/internal/avatica"
-	"github.com/dimflow/dimflow/internal/sqlstore"
+	"github.com/dimflow/dimflow/internal/store/avatica"
+	"github.com/dimflow/dimflow/internal/store/sqlstore"
 )
 
 func TestAddresses(t *testing.T) {

@@ -20,8 +20,8 @@ import (
 	"github.com/dimflow/dimflow/cdc/cdctest"
 	"github.com/dimflow/dimflow/cdc/dim"
 	"github.com/dimflow/dimflow/dimcache"
-	"github.com/dimflow/dimflow/internal/dimtest"
 	"github.com/dimflow/dimflow/internal/testenv"
+	"github.com/dimflow/dimflow/internal/testenv/dimtest"
 )
 
 const crashKeys = 5

@@ -17,7 +17,7 @@ import (
 	"github.com/dimflow/dimflow/broadcast/tableprocess"
 	"github.com/dimflow/dimflow/cdc"
 	"github.com/dimflow/dimflow/cdc/cdctest"
-	"github.com/dimflow/dimflow/internal/dimtest"
+	"github.com/dimflow/dimflow/internal/testenv/dimtest"
 	"github.com/dimflow/dimflow/maxwell"
 )
 

@@ -8,7 +8,7 @@ import (
 
 	"github.com/dimflow/dimflow/cdc"
 	"github.com/dimflow/dimflow/cdc/dim"
-	"github.com/dimflow/dimflow/internal/wildcard"
+	"github.com/dimflow/dimflow/internal/util/wildcard"
 )
 
 // Routing says how rules apply to changes. The zero value is safe.

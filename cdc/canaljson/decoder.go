@@ -6,8 +6,8 @@ import (
 	"time"
 
 	"github.com/dimflow/dimflow/cdc"
-	"github.com/dimflow/dimflow/internal/jsonrow"
-	"github.com/dimflow/dimflow/internal/jsontext"
+	"github.com/dimflow/dimflow/internal/codec/jsonrow"
+	"github.com/dimflow/dimflow/internal/codec/jsontext"
 )
 
 // DecoderConfig configures a [Decoder]. It has no settings yet.

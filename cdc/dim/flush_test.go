@@ -9,7 +9,7 @@ import (
 
 	"github.com/dimflow/dimflow/cdc"
 	"github.com/dimflow/dimflow/cdc/dim"
-	"github.com/dimflow/dimflow/internal/dimtest"
+	"github.com/dimflow/dimflow/internal/testenv/dimtest"
 )
 
 // gated holds each Apply until it is given an outcome, or its context ends.

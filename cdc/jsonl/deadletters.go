@@ -8,7 +8,7 @@ import (
 	"sync"
 
 	"github.com/dimflow/dimflow/cdc"
-	"github.com/dimflow/dimflow/internal/deadletter"
+	"github.com/dimflow/dimflow/cdc/internal/deadletter"
 )
 
 // DeadLetters is a [cdc.DeadLetters] in a file, with one JSON object to a line:

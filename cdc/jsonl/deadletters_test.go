@@ -12,8 +12,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/dimflow/dimflow/cdc"
+	"github.com/dimflow/dimflow/cdc/internal/deadletter"
 	"github.com/dimflow/dimflow/cdc/jsonl"
-	"github.com/dimflow/dimflow/internal/deadletter"
 )
 
 var errRefused = errors.New("refused")

@@ -4,7 +4,7 @@ import (
 	"bytes"
 
 	"github.com/dimflow/dimflow/cdc"
-	"github.com/dimflow/dimflow/internal/deadletter"
+	"github.com/dimflow/dimflow/cdc/internal/deadletter"
 )
 
 // maxWraps bounds how often a record can have failed a replay and still be read.

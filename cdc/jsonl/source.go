@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/dimflow/dimflow/cdc"
-	"github.com/dimflow/dimflow/internal/batcher"
+	"github.com/dimflow/dimflow/cdc/internal/batcher"
 )
 
 // SourceConfig configures a [Source]. Only Decoder is required.

@@ -11,7 +11,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/dimflow/dimflow/cdc"
-	"github.com/dimflow/dimflow/internal/deadletter"
+	"github.com/dimflow/dimflow/cdc/internal/deadletter"
 )
 
 // DeadLettersConfig configures [DeadLetters]. Brokers and Topic are required.

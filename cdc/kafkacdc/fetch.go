@@ -11,7 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/dimflow/dimflow/internal/batcher"
+	"github.com/dimflow/dimflow/cdc/internal/batcher"
 )
 
 // fetch fills the queue. It has a goroutine of its own because a poll ignores

@@ -6,7 +6,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/dimflow/dimflow/internal/batcher"
+	"github.com/dimflow/dimflow/cdc/internal/batcher"
 )
 
 // offsets has an offset for each partition.

@@ -13,7 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/dimflow/dimflow/cdc"
-	"github.com/dimflow/dimflow/internal/batcher"
+	"github.com/dimflow/dimflow/cdc/internal/batcher"
 )
 
 // SourceConfig configures a [Source]. Brokers, Topic and Decoder are required.

@@ -14,8 +14,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/dimflow/dimflow/cdc"
+	"github.com/dimflow/dimflow/cdc/internal/batcher"
 	"github.com/dimflow/dimflow/cdc/kafkacdc"
-	"github.com/dimflow/dimflow/internal/batcher"
 	"github.com/dimflow/dimflow/internal/testenv"
 )
 

@@ -5,7 +5,7 @@ import (
 
 	"github.com/dimflow/dimflow/cdc"
 	"github.com/dimflow/dimflow/cdc/mysqlcdc/internal/binlog"
-	"github.com/dimflow/dimflow/internal/mysqlrows"
+	"github.com/dimflow/dimflow/cdc/mysqlcdc/internal/mysqlrows"
 )
 
 // Behind a backlog the feed would wait for the engine, so it decodes rows ahead

@@ -10,9 +10,9 @@ import (
 	"github.com/go-mysql-org/go-mysql/mysql"
 
 	"github.com/dimflow/dimflow/cdc/mysqlcdc/internal/binlog"
+	"github.com/dimflow/dimflow/cdc/mysqlcdc/internal/mysqlrows"
+	"github.com/dimflow/dimflow/cdc/mysqlcdc/internal/mysqlschema"
 	"github.com/dimflow/dimflow/cdc/mysqlcdc/internal/wire"
-	"github.com/dimflow/dimflow/internal/mysqlrows"
-	"github.com/dimflow/dimflow/internal/mysqlschema"
 )
 
 // inspection gathers all that is wrong with a server, so that one run names it all.

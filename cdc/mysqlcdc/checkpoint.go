@@ -10,8 +10,8 @@ import (
 	"time"
 
 	"github.com/dimflow/dimflow/cdc/mysqlcdc/internal/binlog"
-	"github.com/dimflow/dimflow/internal/mysqlrows"
-	"github.com/dimflow/dimflow/internal/mysqlschema"
+	"github.com/dimflow/dimflow/cdc/mysqlcdc/internal/mysqlrows"
+	"github.com/dimflow/dimflow/cdc/mysqlcdc/internal/mysqlschema"
 )
 
 // CheckpointStore keeps one source's checkpoint, which is opaque but for being

@@ -11,9 +11,9 @@ import (
 
 	"github.com/dimflow/dimflow/cdc"
 	"github.com/dimflow/dimflow/cdc/mysqlcdc/internal/binlog"
+	"github.com/dimflow/dimflow/cdc/mysqlcdc/internal/mysqlrows"
+	"github.com/dimflow/dimflow/cdc/mysqlcdc/internal/mysqlschema"
 	"github.com/dimflow/dimflow/cdc/mysqlcdc/internal/wire"
-	"github.com/dimflow/dimflow/internal/mysqlrows"
-	"github.com/dimflow/dimflow/internal/mysqlschema"
 )
 
 // Chunks are sized towards chunkBytes. One that passes maxChunkBytes is read again in smaller ones.

@@ -10,9 +10,9 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/dimflow/dimflow/cdc"
+	"github.com/dimflow/dimflow/cdc/mysqlcdc/internal/mysqlrows"
 	"github.com/dimflow/dimflow/cdc/mysqlcdc/internal/wire"
-	"github.com/dimflow/dimflow/internal/mysqlrows"
-	"github.com/dimflow/dimflow/internal/mysqlurl"
+	"github.com/dimflow/dimflow/internal/conn/mysqlurl"
 )
 
 // Config describes a [Source] or a [Reader]. Only Address must be set.

@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/dimflow/dimflow/cdc"
-	"github.com/dimflow/dimflow/internal/mysqlschema"
+	"github.com/dimflow/dimflow/cdc/mysqlcdc/internal/mysqlschema"
 )
 
 // movesRows matches the ALTERs that add or remove rows, with no trace of those in the log.

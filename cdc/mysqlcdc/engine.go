@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/dimflow/dimflow/cdc/mysqlcdc/internal/binlog"
-	"github.com/dimflow/dimflow/internal/mysqlschema"
+	"github.com/dimflow/dimflow/cdc/mysqlcdc/internal/mysqlschema"
 )
 
 // engine turns what the goroutines read into batches.

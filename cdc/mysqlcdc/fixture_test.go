@@ -6,7 +6,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/dimflow/dimflow/internal/mysqlschema"
+	"github.com/dimflow/dimflow/cdc/mysqlcdc/internal/mysqlschema"
 )
 
 func TestAVersion1CheckpointOpens(t *testing.T) {

@@ -13,7 +13,7 @@ import (
 	"github.com/dimflow/dimflow/cdc/mysqlcdc/internal/binlog"
 	"github.com/dimflow/dimflow/cdc/mysqlcdc/internal/wire"
 	"github.com/dimflow/dimflow/cdc/sqlsink"
-	"github.com/dimflow/dimflow/internal/mysqlurl"
+	"github.com/dimflow/dimflow/internal/conn/mysqlurl"
 	"github.com/dimflow/dimflow/internal/testenv"
 )
 

@@ -7,8 +7,8 @@ import (
 	"strings"
 
 	"github.com/dimflow/dimflow/cdc/mysqlcdc/internal/binlog"
+	"github.com/dimflow/dimflow/cdc/mysqlcdc/internal/mysqlschema"
 	"github.com/dimflow/dimflow/cdc/mysqlcdc/internal/wire"
-	"github.com/dimflow/dimflow/internal/mysqlschema"
 )
 
 // layouts knows the tables as they were at the stream's position. What DDL in

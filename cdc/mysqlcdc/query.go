@@ -8,8 +8,8 @@ import (
 	"github.com/go-mysql-org/go-mysql/mysql"
 
 	"github.com/dimflow/dimflow/cdc"
+	"github.com/dimflow/dimflow/cdc/mysqlcdc/internal/mysqlrows"
 	"github.com/dimflow/dimflow/cdc/mysqlcdc/internal/wire"
-	"github.com/dimflow/dimflow/internal/mysqlrows"
 )
 
 // selectRows calls visit with each row that the clauses pick, and with its packet.

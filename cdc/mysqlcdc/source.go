@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/dimflow/dimflow/cdc"
+	"github.com/dimflow/dimflow/cdc/mysqlcdc/internal/mysqlschema"
 	"github.com/dimflow/dimflow/cdc/mysqlcdc/internal/wire"
-	"github.com/dimflow/dimflow/internal/mysqlschema"
 )
 
 var errClosed = errors.New("mysqlcdc: the source is closed")

@@ -16,8 +16,8 @@ import (
 	"time"
 
 	"github.com/dimflow/dimflow/cdc"
-	"github.com/dimflow/dimflow/internal/mysqlerr"
-	"github.com/dimflow/dimflow/internal/mysqlrows"
+	"github.com/dimflow/dimflow/cdc/mysqlcdc/internal/mysqlrows"
+	"github.com/dimflow/dimflow/internal/conn/mysqlerr"
 )
 
 // SQLStoreConfig describes an [SQLStore].

@@ -5,7 +5,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/dimflow/dimflow/internal/mysqlschema"
+	"github.com/dimflow/dimflow/cdc/mysqlcdc/internal/mysqlschema"
 )
 
 // Stats is a source's state as of its last batch.

@@ -7,7 +7,7 @@ import (
 
 	"github.com/dimflow/dimflow/cdc"
 	"github.com/dimflow/dimflow/cdc/mysqlcdc/internal/binlog"
-	"github.com/dimflow/dimflow/internal/mysqlrows"
+	"github.com/dimflow/dimflow/cdc/mysqlcdc/internal/mysqlrows"
 )
 
 // txReader turns one transaction at a time into changes.

@@ -4,8 +4,8 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/dimflow/dimflow/internal/mysqlrows"
-	"github.com/dimflow/dimflow/internal/mysqlschema"
+	"github.com/dimflow/dimflow/cdc/mysqlcdc/internal/mysqlrows"
+	"github.com/dimflow/dimflow/cdc/mysqlcdc/internal/mysqlschema"
 )
 
 // mappedTable is how to read the rows that follow a table map.

@@ -11,8 +11,8 @@ import (
 
 	"github.com/dimflow/dimflow/cdc"
 	"github.com/dimflow/dimflow/cdc/mysqlcdc"
-	"github.com/dimflow/dimflow/internal/mysqlurl"
-	"github.com/dimflow/dimflow/internal/mysqlurl/sqldriver"
+	"github.com/dimflow/dimflow/internal/conn/mysqlurl"
+	"github.com/dimflow/dimflow/internal/conn/mysqlurl/sqldriver"
 	"github.com/dimflow/dimflow/internal/testenv"
 )
 

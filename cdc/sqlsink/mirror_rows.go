@@ -9,8 +9,8 @@ import (
 	"strings"
 
 	"github.com/dimflow/dimflow/cdc"
-	"github.com/dimflow/dimflow/internal/jsontext"
-	"github.com/dimflow/dimflow/internal/sqlstore"
+	"github.com/dimflow/dimflow/internal/codec/jsontext"
+	"github.com/dimflow/dimflow/internal/store/sqlstore"
 )
 
 const mirrorStatementSize = 512 << 10 // past which no more rows join a statement

@@ -9,7 +9,7 @@ import (
 	"strings"
 
 	"github.com/dimflow/dimflow/cdc"
-	"github.com/dimflow/dimflow/internal/sqlstore"
+	"github.com/dimflow/dimflow/internal/store/sqlstore"
 )
 
 // mirrorSession is not strict, so that it takes whatever the source holds, such

@@ -11,7 +11,7 @@ import (
 
 	"github.com/dimflow/dimflow/cdc/dim"
 	"github.com/dimflow/dimflow/cdc/sqlsink"
-	"github.com/dimflow/dimflow/internal/sqlstore/storetest"
+	"github.com/dimflow/dimflow/internal/store/sqlstore/storetest"
 	"github.com/dimflow/dimflow/internal/testenv"
 )
 

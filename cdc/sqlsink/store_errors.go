@@ -10,8 +10,8 @@ import (
 	"regexp"
 	"strings"
 
-	"github.com/dimflow/dimflow/internal/mysqlerr"
-	"github.com/dimflow/dimflow/internal/sqlstore"
+	"github.com/dimflow/dimflow/internal/conn/mysqlerr"
+	"github.com/dimflow/dimflow/internal/store/sqlstore"
 )
 
 // The drivers' error types are out of reach, as the caller imports the driver.

@@ -14,8 +14,8 @@ import (
 
 	"github.com/dimflow/dimflow/debezium"
 	"github.com/dimflow/dimflow/examples/internal/clitest"
-	"github.com/dimflow/dimflow/internal/reference"
 	"github.com/dimflow/dimflow/internal/testenv"
+	"github.com/dimflow/dimflow/internal/testenv/reference"
 	"github.com/dimflow/dimflow/maxwell"
 )
 

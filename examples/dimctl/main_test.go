@@ -20,8 +20,8 @@ import (
 	"github.com/dimflow/dimflow/cdc/dim"
 	"github.com/dimflow/dimflow/cdc/jsonl"
 	"github.com/dimflow/dimflow/examples/internal/clitest"
-	"github.com/dimflow/dimflow/internal/dimtest"
 	"github.com/dimflow/dimflow/internal/sample"
+	"github.com/dimflow/dimflow/internal/testenv/dimtest"
 	"github.com/dimflow/dimflow/maxwell"
 )
 

@@ -11,8 +11,8 @@ import (
 
 	"github.com/dimflow/dimflow/cdc/jsonl"
 	"github.com/dimflow/dimflow/cdc/kafkacdc"
-	"github.com/dimflow/dimflow/internal/dimtest"
 	"github.com/dimflow/dimflow/internal/testenv"
+	"github.com/dimflow/dimflow/internal/testenv/dimtest"
 )
 
 var (

@@ -18,8 +18,8 @@ import (
 	"github.com/dimflow/dimflow/cdc"
 	"github.com/dimflow/dimflow/cdc/dim"
 	"github.com/dimflow/dimflow/cdc/mysqlcdc"
-	"github.com/dimflow/dimflow/internal/dimtest"
 	"github.com/dimflow/dimflow/internal/testenv"
+	"github.com/dimflow/dimflow/internal/testenv/dimtest"
 )
 
 // TestChaos has three instances take a history under one fault after another.

@@ -11,7 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/dimflow/dimflow/examples/internal/clitest"
-	"github.com/dimflow/dimflow/internal/dimtest"
+	"github.com/dimflow/dimflow/internal/testenv/dimtest"
 )
 
 const oneRule = "source_table,sink_table,sink_columns\nt,dim_t,\"id,name\"\n"

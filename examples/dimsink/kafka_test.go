@@ -9,9 +9,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/dimflow/dimflow/examples/internal/clitest"
-	"github.com/dimflow/dimflow/internal/dimtest"
 	"github.com/dimflow/dimflow/internal/sample"
 	"github.com/dimflow/dimflow/internal/testenv"
+	"github.com/dimflow/dimflow/internal/testenv/dimtest"
 )
 
 func TestTheSampleThroughKafkaEqualsMySQL(t *testing.T) {

@@ -20,9 +20,9 @@ import (
 	"github.com/dimflow/dimflow/cdc/dim"
 	"github.com/dimflow/dimflow/cdc/sqlsink"
 	"github.com/dimflow/dimflow/examples/internal/clitest"
-	"github.com/dimflow/dimflow/internal/dimtest"
 	"github.com/dimflow/dimflow/internal/sample"
 	"github.com/dimflow/dimflow/internal/testenv"
+	"github.com/dimflow/dimflow/internal/testenv/dimtest"
 	"github.com/dimflow/dimflow/phoenix"
 )
 

@@ -11,8 +11,8 @@ import (
 	"github.com/dimflow/dimflow/cdc/dim"
 	"github.com/dimflow/dimflow/dimcache"
 	"github.com/dimflow/dimflow/examples/internal/clitest"
-	"github.com/dimflow/dimflow/internal/dimtest"
 	"github.com/dimflow/dimflow/internal/testenv"
+	"github.com/dimflow/dimflow/internal/testenv/dimtest"
 )
 
 func defineEmpty(t *testing.T, store dim.Store, joins []dimcache.Join) {

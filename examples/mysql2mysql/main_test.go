@@ -11,8 +11,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/dimflow/dimflow/examples/internal/clitest"
-	"github.com/dimflow/dimflow/internal/reference"
 	"github.com/dimflow/dimflow/internal/testenv"
+	"github.com/dimflow/dimflow/internal/testenv/reference"
 )
 
 func TestMain(m *testing.M) { clitest.Main(m, main) }

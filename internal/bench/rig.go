@@ -14,7 +14,7 @@ import (
 
 	"github.com/redis/rueidis"
 
-	"github.com/dimflow/dimflow/internal/avatica"
+	"github.com/dimflow/dimflow/internal/store/avatica"
 )
 
 const peerScript = "internal/bench/peers/peer"

@@ -11,7 +11,7 @@ import (
 	"github.com/dimflow/dimflow/broadcast/dimjob/audit"
 	"github.com/dimflow/dimflow/broadcast/tableprocess"
 	"github.com/dimflow/dimflow/cdc/dim"
-	"github.com/dimflow/dimflow/internal/dimtest"
+	"github.com/dimflow/dimflow/internal/testenv/dimtest"
 )
 
 func (r *rig) plan() (plan audit.Plan, warnings, badRules []string) {

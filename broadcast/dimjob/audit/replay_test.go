@@ -14,7 +14,7 @@ import (
 	"github.com/dimflow/dimflow/cdc"
 	"github.com/dimflow/dimflow/cdc/dim"
 	"github.com/dimflow/dimflow/cdc/jsonl"
-	"github.com/dimflow/dimflow/internal/dimtest"
+	"github.com/dimflow/dimflow/internal/testenv/dimtest"
 	"github.com/dimflow/dimflow/maxwell"
 )
 

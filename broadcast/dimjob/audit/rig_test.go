@@ -18,7 +18,7 @@ import (
 	"github.com/dimflow/dimflow/broadcast/tableprocess"
 	"github.com/dimflow/dimflow/cdc"
 	"github.com/dimflow/dimflow/cdc/dim"
-	"github.com/dimflow/dimflow/internal/dimtest"
+	"github.com/dimflow/dimflow/internal/testenv/dimtest"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }

@@ -15,7 +15,7 @@ import (
 	"github.com/twmb/franz-go/pkg/sasl/plain"
 	"github.com/twmb/franz-go/pkg/sasl/scram"
 
-	"github.com/dimflow/dimflow/internal/tlsparams"
+	"github.com/dimflow/dimflow/internal/conn/tlsparams"
 )
 
 // kafkaAddress is kafka://user:password@host:9092,host2:9092/topic?group=name.

@@ -6,8 +6,8 @@ import (
 	"github.com/go-sql-driver/mysql"
 
 	"github.com/dimflow/dimflow/examples/internal/cli"
-	"github.com/dimflow/dimflow/internal/mysqlurl"
-	"github.com/dimflow/dimflow/internal/mysqlurl/sqldriver"
+	"github.com/dimflow/dimflow/internal/conn/mysqlurl"
+	"github.com/dimflow/dimflow/internal/conn/mysqlurl/sqldriver"
 )
 
 // MySQL opens the mysql:// address that the named flag gave, and returns the

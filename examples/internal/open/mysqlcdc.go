@@ -12,7 +12,7 @@ import (
 	"github.com/dimflow/dimflow/cdc"
 	"github.com/dimflow/dimflow/cdc/mysqlcdc"
 	"github.com/dimflow/dimflow/examples/internal/cli"
-	"github.com/dimflow/dimflow/internal/mysqlurl"
+	"github.com/dimflow/dimflow/internal/conn/mysqlurl"
 )
 
 // MySQLFlags adds the flags that tune MySQLSource.

@@ -8,7 +8,7 @@ import (
 	"github.com/go-mysql-org/go-mysql/mysql"
 	"github.com/go-mysql-org/go-mysql/replication"
 
-	"github.com/dimflow/dimflow/internal/mysqlrows"
+	"github.com/dimflow/dimflow/cdc/mysqlcdc/internal/mysqlrows"
 )
 
 type txState uint8

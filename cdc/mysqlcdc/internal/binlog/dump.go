@@ -9,8 +9,8 @@ import (
 	"github.com/go-mysql-org/go-mysql/mysql"
 
 	"github.com/dimflow/dimflow/cdc"
+	"github.com/dimflow/dimflow/cdc/mysqlcdc/internal/mysqlschema"
 	"github.com/dimflow/dimflow/cdc/mysqlcdc/internal/wire"
-	"github.com/dimflow/dimflow/internal/mysqlschema"
 )
 
 // Options say how to read.

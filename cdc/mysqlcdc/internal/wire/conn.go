@@ -15,7 +15,7 @@ import (
 	"github.com/go-mysql-org/go-mysql/client"
 	"github.com/go-mysql-org/go-mysql/mysql"
 
-	"github.com/dimflow/dimflow/internal/mysqlurl"
+	"github.com/dimflow/dimflow/internal/conn/mysqlurl"
 )
 
 // Dialer makes connections.

@@ -9,7 +9,7 @@ import (
 	"github.com/go-mysql-org/go-mysql/mysql"
 
 	"github.com/dimflow/dimflow/cdc"
-	"github.com/dimflow/dimflow/internal/mysqlerr"
+	"github.com/dimflow/dimflow/internal/conn/mysqlerr"
 )
 
 var errMalformed = cdc.Retryable(errors.New("the server sent a malformed packet"))

@@ -1,0 +1,122 @@
+package jsonrow
+
+import (
+	"encoding/binary"
+	"strings"
+	"unsafe"
+
+	"github.com/dimflow/dimflow/cdc"
+	"github.com/dimflow/dimflow/internal/codec/jsontext"
+)
+
+const (
+	twice   = "column %.64q appears twice"
+	keptKey = 1 << 20
+
+	// columnSize is about what a cache spends on a column, besides its texts.
+	columnSize = int(unsafe.Sizeof(cdc.Column{})) + entryOverhead
+)
+
+// layout has exactly the columns of a message, so that the result of decoding
+// never depends on the messages before.
+type layout struct {
+	table      *cdc.Table
+	index      map[string]int
+	converters []Converter
+	labels     []string
+	size       int // about the bytes that it holds
+}
+
+func (l *layout) lacks(f field) bool {
+	_, ok := l.index[string(f.Name)]
+	return !ok
+}
+
+// header is what the rows of one message share: the table's name, key and
+// schema. It is looked up once, however many rows the message has.
+type header struct {
+	id         uint64
+	converters map[string]Converter
+}
+
+func (r *Reader) header(in *Images) *header {
+	key := appendPart(appendPart(appendPart(r.key[:0], in.Database), in.Table), r.Raw(in.Key))
+	key = append(key, r.Raw(in.Schema)...)
+	r.keep(key)
+	h := r.headers.Entries[string(key)]
+	if h == nil {
+		r.lastID++
+		if h = (&header{id: r.lastID}); !in.Schema.IsNil() {
+			h.converters = in.Converters(&r.Parser, in.Schema)
+		}
+		if r.Err() == nil { // After an error the parser reads no schema.
+			r.headers.Put(string(key), h, 2*len(key)+len(h.converters)*entryOverhead, headerBudget)
+		}
+	}
+	return h
+}
+
+// layout returns the layout of the fields in r.main, or nil after an error.
+func (r *Reader) layout(in *Images) *layout {
+	key := binary.AppendUvarint(r.key[:0], in.header.id)
+	for i := range r.main {
+		key = appendPart(key, r.main[i].Name)
+	}
+	r.keep(key)
+	l := r.layouts.Entries[string(key)]
+	if l == nil {
+		if l = r.newLayout(in); r.Err() == nil {
+			l.size = 3*len(key) + len(in.Database) + len(in.Table) + (len(r.main)+1)*columnSize
+			r.layouts.Put(string(key), l, l.size, layoutBudget)
+		}
+	}
+	if r.Err() != nil {
+		return nil
+	}
+	return l
+}
+
+func (r *Reader) keep(key []byte) {
+	if cap(key) <= keptKey {
+		r.key = key
+	}
+}
+
+func appendPart[Text string | []byte](key []byte, part Text) []byte {
+	return append(binary.AppendUvarint(key, uint64(len(part))), part...)
+}
+
+func (r *Reader) newLayout(in *Images) *layout {
+	table := &cdc.Table{Database: in.Database, Name: in.Table, Columns: make([]cdc.Column, len(r.main))}
+	l := &layout{table: table, index: make(map[string]int, len(r.main)), converters: make([]Converter, len(r.main))}
+	for i, f := range r.main {
+		name := string(f.Name)
+		table.Columns[i].Name, l.index[name], l.converters[i] = name, i, in.header.converters[name]
+		l.labels = append(l.labels, jsontext.Label(name))
+	}
+	r.CompleteTable(table, in.Main, in.Key)
+	return l
+}
+
+// CompleteTable checks the columns that were read from the given place, and
+// sets the key from an array of names, if the table has them all.
+func (r *Reader) CompleteTable(table *cdc.Table, columns, key jsontext.Value) {
+	if len(table.Columns) > MaxColumns {
+		r.Failf(columns, "a table has more than %d columns", MaxColumns)
+	}
+	index := make(map[string]int, len(table.Columns))
+	for i := range table.Columns {
+		if index[strings.ToLower(table.Columns[i].Name)] = i; len(index) <= i {
+			r.Failf(columns, twice, table.Columns[i].Name)
+			return
+		}
+	}
+	for name := r.Elements(key); name.Next(); {
+		i, ok := index[strings.ToLower(r.String(name.Value))]
+		if !ok || len(table.Key) == len(table.Columns) {
+			table.Key = nil
+			return
+		}
+		table.Key = append(table.Key, i)
+	}
+}

@@ -1,0 +1,156 @@
+package jsonrow
+
+import (
+	"slices"
+
+	"github.com/dimflow/dimflow/cdc"
+	"github.com/dimflow/dimflow/internal/codec/jsontext"
+)
+
+// field is one column of one image in a message.
+type field struct {
+	Name  []byte
+	Value jsontext.Value
+}
+
+var kinds = [...]cdc.Kind{
+	jsontext.Missing: cdc.KindAbsent, jsontext.Null: cdc.KindNull, jsontext.Bool: cdc.KindBool,
+	jsontext.Integer: cdc.KindInt, jsontext.Decimal: cdc.KindDecimal, jsontext.Exponent: cdc.KindFloat,
+	jsontext.String: cdc.KindText, jsontext.Object: cdc.KindJSON, jsontext.Array: cdc.KindJSON,
+}
+
+// Images says where a message has the images of one row. Only Main and Other
+// may change for its next row.
+type Images struct {
+	Database, Table string
+
+	// Main gives the layout its columns. Other may be missing or null, and
+	// adds those that Main lacks.
+	Main, Other jsontext.Value
+
+	// Overlay says that Other holds only its differences from Main.
+	Overlay bool
+
+	// Key is the array of the primary key's column names, if there is one.
+	Key jsontext.Value
+
+	// Schema, if not missing or null, is what the message says of the columns'
+	// types. Converters reads it, and leaves out the columns to take as written.
+	Schema     jsontext.Value
+	Converters func(p *jsontext.Parser, schema jsontext.Value) map[string]Converter
+
+	header *header
+}
+
+// Rows returns the layout and the two images. The other one is zero if it is
+// neither given nor an overlay. After an error the layout is nil.
+func (r *Reader) Rows(in *Images) (table *cdc.Table, main, other cdc.Row) {
+	r.forgetFields()
+	if in.header == nil {
+		in.header = r.header(in)
+	}
+	r.other = r.fields(r.other, in.Other)
+	l := r.readAsLatest(in)
+	if l == nil {
+		l = r.readByName(in)
+	}
+	if l == nil || r.Err() != nil {
+		return nil, main, other
+	}
+	main = r.row(l, r.values)
+	switch {
+	case len(r.other) == 0 && in.Overlay:
+		other = main
+	case !in.Other.IsNil():
+		other = r.row(l, r.reorder(l, in.Overlay))
+	}
+	return l.table, main, other
+}
+
+// readAsLatest sets r.values, if the row has the layout of its table's last one.
+func (r *Reader) readAsLatest(in *Images) *layout {
+	l, ok := r.latest.Entries[in.header.id]
+	if ok {
+		r.values, ok = r.Labelled(r.values[:0], in.Main, l.labels)
+	}
+	if !ok || slices.ContainsFunc(r.other, l.lacks) {
+		return nil
+	}
+	return l
+}
+
+// readByName sets r.values, and finds or makes their layout.
+func (r *Reader) readByName(in *Images) *layout {
+	r.main = r.fields(r.main, in.Main)
+	l := r.layout(in)
+	if l != nil && slices.ContainsFunc(r.other, l.lacks) {
+		for _, f := range r.other {
+			if l.lacks(f) {
+				r.main = append(r.main, field{Name: f.Name})
+			}
+		}
+		l = r.layout(in)
+	}
+	r.values = r.values[:0]
+	for i := range r.main {
+		r.values = append(r.values, r.main[i].Value)
+	}
+	if l != nil && r.latest.Entries[in.header.id] != l {
+		r.latest.Put(in.header.id, l, l.size, layoutBudget)
+	}
+	return l
+}
+
+func (r *Reader) fields(dst []field, object jsontext.Value) []field {
+	for member := r.Members(object); len(dst) <= MaxColumns && member.Next(); {
+		dst = append(dst, field{Name: member.Name(), Value: member.Value})
+	}
+	if len(dst) > MaxColumns {
+		r.Failf(object, "a row has more than %d columns", MaxColumns)
+	}
+	return dst
+}
+
+// reorder returns the other image's values in the layout's order.
+func (r *Reader) reorder(l *layout, overlay bool) []jsontext.Value {
+	r.ordered = slices.Grow(r.ordered[:0], len(r.values))[:len(r.values)]
+	clear(r.ordered)
+	for _, f := range r.other {
+		slot := &r.ordered[l.index[string(f.Name)]]
+		if slot.Kind != jsontext.Missing {
+			r.Failf(f.Value, twice, f.Name)
+		}
+		*slot = f.Value
+	}
+	for i := range r.ordered {
+		if overlay && r.ordered[i].Kind == jsontext.Missing {
+			r.ordered[i] = r.values[i]
+		}
+	}
+	return r.ordered
+}
+
+func (r *Reader) row(l *layout, values []jsontext.Value) cdc.Row {
+	for i, v := range values {
+		if l.converters[i] == nil || v.IsNil() {
+			r.rows.AddBytes(kinds[v.Kind], r.Text(v))
+		} else if text, kind := l.converters[i](&r.Parser, r.rows.AvailableBuffer(), v); kind != cdc.KindAbsent {
+			r.rows.AddBytes(kind, text)
+		} else {
+			r.Failf(v, "the value of column %.64q does not fit the type that the message's schema gives it", l.table.Columns[i].Name)
+		}
+		if r.rows.Size() > cdc.MaxRowSize {
+			r.Failf(v, "the row is larger than 256 MiB")
+			r.rows.Reset()
+			break
+		}
+	}
+	return r.rows.Row(l.table)
+}
+
+// forgetFields drops the references to the message.
+func (r *Reader) forgetFields() {
+	clear(r.main)
+	clear(r.other)
+	r.main, r.other = r.main[:0], r.other[:0]
+}
