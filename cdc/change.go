@@ -77,6 +77,18 @@ func (c *Change) Row() Row {
 	return c.After
 }
 
+// Changes reports whether c is an update that gives any of these columns
+// another value. With a key's columns, it tells whether the row gets a new key.
+func (c *Change) Changes(columns []int) bool {
+	for _, i := range columns {
+		before, after := c.Before.Value(i), c.After.Value(i)
+		if !before.IsAbsent() && !after.IsAbsent() && (before.text != after.text || before.IsNull() != after.IsNull()) {
+			return c.Op == OpUpdate
+		}
+	}
+	return false
+}
+
 // SchemaChange is a DDL statement's effect on one table or database. A
 // statement that touches several gives a Change for each.
 type SchemaChange struct {

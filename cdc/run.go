@@ -17,6 +17,11 @@ type RunConfig struct {
 	// written, and nothing more is committed.
 	DeadLetters DeadLetters
 
+	// Transform, if not nil, stands between the source and the sink. It sees every
+	// batch, empty ones too, under the batch's lease, and returns the changes to
+	// write. It may return [Rejects] beside them.
+	Transform func(ctx context.Context, batch Batch) ([]Change, error)
+
 	// FlushInterval is the longest that a backlog defers a flush and a commit,
 	// and so about what a crash replays. The default is 1 s. An idle stream is
 	// flushed at once.
@@ -141,17 +146,26 @@ func (r *runner) write(batch Batch) error {
 	if n := len(batch.Changes); n > 0 {
 		r.pending.Changes += n
 		r.pending.Newest = batch.Changes[n-1].Time
-		err := r.leased(func(ctx context.Context) error { return rejects.Collect(r.sink.Write(ctx, batch.Changes)) })
-		if err != nil {
+	}
+	err := r.leased(func(ctx context.Context) (err error) {
+		changes := batch.Changes
+		if r.Transform != nil {
+			changes, err = r.Transform(ctx, batch)
+		}
+		if err = rejects.Collect(err); err != nil || len(changes) == 0 {
 			return err
 		}
+		return rejects.Collect(r.sink.Write(ctx, changes))
+	})
+	if err != nil {
+		return err
 	}
 	if len(rejects) > 0 && r.DeadLetters == nil {
 		if err := r.flush(&rejects); err != nil && !errors.Is(err, ErrRevoked) {
 			return err
 		}
 	}
-	if err := r.bury(rejects); err != nil {
+	if err := r.setAside(rejects); err != nil {
 		return err
 	}
 	if batch.More && time.Now().Before(r.flushBy) {
@@ -172,7 +186,7 @@ func (r *runner) commit() error {
 	if err := r.flush(&rejects); err != nil {
 		return err
 	}
-	if err := r.bury(rejects); err != nil {
+	if err := r.setAside(rejects); err != nil {
 		return err
 	}
 	if err := r.source.Commit(r.work); err != nil {
@@ -185,8 +199,8 @@ func (r *runner) commit() error {
 	return nil
 }
 
-// bury makes rejects durable in the dead letters, or returns them if there are none.
-func (r *runner) bury(rejects Rejects) error {
+// setAside makes rejects durable in the dead letters, or returns them if there are none.
+func (r *runner) setAside(rejects Rejects) error {
 	if len(rejects) == 0 || r.DeadLetters == nil {
 		return rejects.Err()
 	}

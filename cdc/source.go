@@ -42,6 +42,10 @@ type Batch struct {
 	// changes delivered since the last commit, as in a Kafka rebalance. No write
 	// of them may start after that.
 	Lease context.Context
+
+	// State is for a source that wraps another to tell [RunConfig.Transform] what
+	// the batch was read under, such as one version of a broadcast state.
+	State any
 }
 
 // ErrRevoked is returned once, by Next or Commit, after a [Batch.Lease] has
@@ -75,6 +79,25 @@ type Selection struct {
 	// differs from that of the table's last complete one, and keeps the tags in
 	// its checkpoint. It forgets a tag that no longer matches.
 	Snapshot func(database, table string) string
+
+	// Again picks the tables to snapshot anew, though their tags match. It is
+	// asked once, when the selection is made.
+	Again TableFilter
+}
+
+type selectionKey struct{}
+
+// WithSelection returns a context that carries a selection to the source whose
+// Next gets it. That passes a wrapper which hides the source's Select.
+func WithSelection(ctx context.Context, selection *Selection) context.Context {
+	return context.WithValue(ctx, selectionKey{}, selection)
+}
+
+// SelectionOf returns the selection that ctx carries, or nil. A [Selector]'s
+// Next selects it first, unless it is the pointer that it saw last.
+func SelectionOf(ctx context.Context) *Selection {
+	selection, _ := ctx.Value(selectionKey{}).(*Selection)
+	return selection
 }
 
 // TableFilter reports whether a table is wanted. A nil filter wants them all.

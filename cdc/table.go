@@ -14,6 +14,11 @@ type Table struct {
 	// empty if the table has none, or the input does not tell.
 	Key []int
 
+	// Complete says that Columns are all that the table has, as the source read
+	// them from the database. A message may leave columns out, so a column that
+	// another layout lacks is unknown, not gone.
+	Complete bool
+
 	// Charset and Collation are the defaults for new text columns, if known.
 	Charset   string
 	Collation string

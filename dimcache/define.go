@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/dimflow/dimflow/cdc/dim"
+	"github.com/dimflow/dimflow/internal/util/pause"
 )
 
 // Define defines the table, and publishes its indexes. If that makes the table
@@ -119,7 +120,7 @@ const republishInterval = 2 * time.Second
 // keepPublished brings the indexes back after Redis has lost them, also for
 // tables that get no writes. Until then readers ask the store.
 func (v *Invalidator) keepPublished(ctx context.Context) {
-	for sleep(ctx, republishInterval) == nil {
+	for pause.For(ctx, republishInterval) == nil {
 		v.mu.Lock()
 		tables := slices.Collect(maps.Keys(v.defined))
 		v.mu.Unlock()
@@ -127,12 +128,4 @@ func (v *Invalidator) keepPublished(ctx context.Context) {
 			v.config.Logger.Debug("cannot publish the cache's indexes", "error", err)
 		}
 	}
-}
-
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-time.After(d):
-	case <-ctx.Done():
-	}
-	return ctx.Err()
 }

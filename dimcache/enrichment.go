@@ -8,6 +8,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/dimflow/dimflow/cdc"
+	"github.com/dimflow/dimflow/internal/util/pause"
 )
 
 // enrichment is one call of Enrich.
@@ -89,7 +90,7 @@ func (e *enrichment) checkColumns(ctx context.Context, h hop) error {
 // It then looks past "absent" marks, which not every writer clears.
 func (e *enrichment) await(ctx context.Context, table string, keys [][]string) ([]cdc.Row, error) {
 	rows, err := e.cache.getMany(ctx, table, keys, false)
-	for pause := 10 * time.Millisecond; err == nil && e.wait > 0; pause = min(2*pause, 500*time.Millisecond) {
+	for delay := 10 * time.Millisecond; err == nil && e.wait > 0; delay = min(2*delay, 500*time.Millisecond) {
 		var late []int
 		var lateKeys [][]string
 		for i, row := range rows {
@@ -101,7 +102,7 @@ func (e *enrichment) await(ctx context.Context, table string, keys [][]string) (
 			break
 		}
 		left := time.Until(e.deadline)
-		if err := sleep(ctx, min(pause, left)); err != nil {
+		if err := pause.For(ctx, min(delay, left)); err != nil {
 			return nil, err
 		}
 		var arrived []cdc.Row
@@ -109,7 +110,7 @@ func (e *enrichment) await(ctx context.Context, table string, keys [][]string) (
 		for i, row := range arrived {
 			rows[late[i]] = row
 		}
-		if left <= pause {
+		if left <= delay {
 			break
 		}
 	}

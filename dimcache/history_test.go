@@ -16,6 +16,7 @@ import (
 
 	"github.com/dimflow/dimflow/cdc"
 	"github.com/dimflow/dimflow/cdc/dim"
+	"github.com/dimflow/dimflow/internal/util/pause"
 )
 
 const hotKeys = 3
@@ -35,7 +36,7 @@ func cityOf(version int64) string  { return strconv.FormatInt(version/2%2, 10) }
 
 func newHistory(t *testing.T, b backend) *history {
 	h := &history{rig: newRig(t, b, Index{"dim_user", []string{"city"}}), javaEnding: `"BY":"Java"}`}
-	h.spy.afterFind(func(ctx context.Context) error { return sleep(ctx, rand.N(20*time.Millisecond)) })
+	h.spy.afterFind(func(ctx context.Context) error { return pause.For(ctx, rand.N(20*time.Millisecond)) })
 	return h
 }
 

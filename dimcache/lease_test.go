@@ -15,6 +15,7 @@ import (
 
 	"github.com/dimflow/dimflow/cdc"
 	"github.com/dimflow/dimflow/cdc/dim"
+	"github.com/dimflow/dimflow/internal/util/pause"
 )
 
 func herd(t *testing.T, b backend) {
@@ -27,7 +28,7 @@ func herd(t *testing.T, b backend) {
 	for id, want := range map[string]string{"1": "Ann", "2": absent} {
 		var begun, herd sync.WaitGroup
 		begun.Add(1000)
-		r.spy.afterFind(func(ctx context.Context) error { begun.Wait(); return sleep(ctx, 50*time.Millisecond) })
+		r.spy.afterFind(func(ctx context.Context) error { begun.Wait(); return pause.For(ctx, 50*time.Millisecond) })
 		assert.Equal(t, 1, r.queries(func() {
 			for i := range 1000 {
 				herd.Go(func() {
@@ -199,7 +200,7 @@ func (g *gauge) during(ctx context.Context) error {
 	defer g.now.Add(-1)
 	for n := g.now.Add(1); ; {
 		if peak := g.peak.Load(); n <= peak || g.peak.CompareAndSwap(peak, n) {
-			return sleep(ctx, 5*time.Millisecond)
+			return pause.For(ctx, 5*time.Millisecond)
 		}
 	}
 }

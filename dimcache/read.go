@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/redis/rueidis"
+
+	"github.com/dimflow/dimflow/internal/util/pause"
 )
 
 const (
@@ -86,7 +88,7 @@ func (c *core) readRedis(ctx context.Context, keys []string) ([]string, error) {
 
 // probe repeats a failed read until it works, so that no lookup has to.
 func (c *core) probe(keys []string) {
-	for sleep(c.tasks.ctx, probeInterval) == nil {
+	for pause.For(c.tasks.ctx, probeInterval) == nil {
 		if _, err := c.redis.get(c.tasks.ctx, keys); err == nil {
 			c.redisDown.Store(false)
 			c.config.Logger.Info("Redis answers again")

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/dimflow/dimflow/internal/util/pause"
 )
 
 // miss is an entry that the first read of Redis did not give.
@@ -61,7 +63,7 @@ func (r *resolver) resolve(ctx context.Context, misses []*miss) error {
 func (r *resolver) run(caller context.Context, misses []*miss) error {
 	patience, cancel := context.WithTimeout(r.tasks.ctx, r.config.Lease/2)
 	defer cancel()
-	for pause := time.Millisecond; caller.Err() == nil; pause = min(2*pause, 50*time.Millisecond) {
+	for delay := time.Millisecond; caller.Err() == nil; delay = min(2*delay, 50*time.Millisecond) {
 		held, err := r.claimAndLoad(misses)
 		if err != nil {
 			return err
@@ -69,7 +71,7 @@ func (r *resolver) run(caller context.Context, misses []*miss) error {
 		if misses, err = r.share(patience, held); err != nil || len(misses) == 0 {
 			return err
 		}
-		if sleep(patience, pause) != nil {
+		if pause.For(patience, delay) != nil {
 			return r.loadInto(caller, misses)
 		}
 	}

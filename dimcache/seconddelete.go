@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"golang.org/x/sync/semaphore"
+
+	"github.com/dimflow/dimflow/internal/util/pause"
 )
 
 // maxWaitingBytes bounds the keys that wait for their second delete. Past it,
@@ -63,9 +65,9 @@ func (d *secondDeletes) run(ctx context.Context) {
 		found, err := d.deleteOldest(ctx)
 		if err != nil && ctx.Err() == nil {
 			d.logger.Warn("cannot make the second delete; retrying", "error", err)
-			_ = sleep(ctx, time.Second)
+			_ = pause.For(ctx, time.Second)
 		} else if !found {
-			_ = sleep(ctx, d.delay) // What is added meanwhile is due no sooner.
+			_ = pause.For(ctx, d.delay) // What is added meanwhile is due no sooner.
 		}
 	}
 }
@@ -88,7 +90,7 @@ func (d *secondDeletes) deleteOldest(ctx context.Context) (found bool, err error
 	batch := d.queue[0]
 	d.mu.Unlock()
 
-	if err := sleep(ctx, time.Until(batch.due)); err != nil {
+	if err := pause.For(ctx, time.Until(batch.due)); err != nil {
 		return true, err
 	}
 	if err := d.redis.delete(ctx, staleKeys{plain: batch.keys}); err != nil {

@@ -1,10 +1,10 @@
 package dim
 
 import (
-	"encoding/binary"
 	"slices"
 
 	"github.com/dimflow/dimflow/cdc"
+	"github.com/dimflow/dimflow/internal/util/rowkey"
 )
 
 const (
@@ -58,9 +58,9 @@ func sameColumns(a, b *cdc.Table) bool {
 }
 
 func (b *buffer) add(w Write, c *cdc.Change) {
-	b.key = appendPart(b.key[:0], c.Table.Name)
+	b.key = rowkey.Append(b.key[:0], c.Table.Name)
 	for _, column := range c.Table.Key {
-		b.key = appendPart(b.key, w.Row.Value(column).String())
+		b.key = rowkey.Append(b.key, w.Row.Value(column).String())
 	}
 	i, waiting := b.index[string(b.key)]
 	if waiting {
@@ -79,10 +79,6 @@ func (b *buffer) add(w Write, c *cdc.Change) {
 	if b.sinceRepack > max(repackEvery, b.size) {
 		b.repack()
 	}
-}
-
-func appendPart(key []byte, part string) []byte {
-	return append(binary.AppendUvarint(key, uint64(len(part))), part...)
 }
 
 // merge returns one write with the effect of older and then newer.

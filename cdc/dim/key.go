@@ -14,20 +14,7 @@ func Key(row cdc.Row) []string {
 // MovesRow reports whether a change to a dimension table gives a row a new key
 // without carrying all its columns, so that the stored row has to be moved. A
 // replay of it could move a newer row: see [cdc.Selection.Alone].
-func MovesRow(c *cdc.Change) bool { return changesKey(c) && c.After.IsPartial() }
-
-func changesKey(c *cdc.Change) bool {
-	if c.Op != cdc.OpUpdate || c.Before.IsZero() {
-		return false
-	}
-	for _, column := range c.Table.Key {
-		before, after := c.Before.Value(column), c.After.Value(column)
-		if !before.IsAbsent() && !after.IsAbsent() && before.String() != after.String() {
-			return true
-		}
-	}
-	return false
-}
+func MovesRow(c *cdc.Change) bool { return c.Changes(c.Table.Key) && c.After.IsPartial() }
 
 // withWholeKey returns an update with every key column in both its images. A
 // minimal image leaves out of After those that did not change.

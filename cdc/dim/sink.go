@@ -103,7 +103,7 @@ func (s *Sink) write(ctx context.Context, c *cdc.Change) error {
 		return nil
 	case len(c.Table.Key) == 0:
 		return fmt.Errorf("dim: table %s has no key: route changes to a dimension's layout first", c.Table)
-	case !changesKey(c):
+	case !c.Changes(c.Table.Key):
 		return s.put(ctx, Write{Row: c.Row(), Delete: c.Op == cdc.OpDelete}, c)
 	case c.After.IsPartial():
 		return s.move(ctx, c)

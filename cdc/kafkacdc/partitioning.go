@@ -76,13 +76,6 @@ func newest(c *cdc.Change, column int) cdc.Value {
 	return c.Before.Value(column)
 }
 
-func changesKey(c *cdc.Change) bool {
-	return c.Op == cdc.OpUpdate && slices.ContainsFunc(c.Table.Key, func(i int) bool {
-		old := c.Before.Value(i)
-		return !old.IsAbsent() && old != newest(c, i)
-	})
-}
-
 // split returns an update as a delete of the old row and an insert of the new.
 func split(c *cdc.Change) (removal, addition cdc.Change) {
 	removal, addition = *c, *c

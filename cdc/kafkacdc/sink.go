@@ -122,7 +122,7 @@ func (s *Sink) Write(ctx context.Context, changes []cdc.Change) error {
 func (s *Sink) add(c *cdc.Change, room int) (err error) {
 	text, count := len(s.text), len(s.messages)
 	undo := func() { s.text, s.messages = s.text[:text], s.messages[:count] }
-	moves := changesKey(c)
+	moves := c.Changes(c.Table.Key)
 	if !moves || s.partitionBy != ByKey {
 		err = s.encode(c, room)
 		// A format may itself make two lines of a key change, and a record holds one.

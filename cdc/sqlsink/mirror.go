@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"log/slog"
 	"maps"
-	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -114,7 +113,7 @@ func (c *MirrorConfig) check() error {
 func (m *Mirror) Selection() cdc.Selection {
 	return cdc.Selection{Tables: m.wants, Alone: func(c *cdc.Change) bool {
 		key, _ := m.keyOf(c.Table)
-		return c.After.IsPartial() && changesKey(c, key)
+		return c.After.IsPartial() && c.Changes(key)
 	}}
 }
 
@@ -218,10 +217,4 @@ func (m *Mirror) Stats() MirrorStats {
 func (m *Mirror) Close() error {
 	m.target.disconnect()
 	return nil
-}
-
-func changesKey(c *cdc.Change, key []int) bool {
-	return !c.Before.IsZero() && slices.ContainsFunc(key, func(i int) bool {
-		return !c.After.Value(i).IsAbsent() && c.After.Value(i) != c.Before.Value(i)
-	})
 }

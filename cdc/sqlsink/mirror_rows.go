@@ -137,7 +137,7 @@ func (s *mirrorScript) add(row mirrorRow) error {
 		return s.remove(c, row.Before)
 	case !isUpsert:
 		return s.patch(c, row.Before, row.After)
-	case changesKey(row.Change, c.key):
+	case row.Change.Changes(c.key):
 		if err := s.remove(c, row.Before); err != nil {
 			return err
 		}

@@ -10,6 +10,8 @@ import (
 	"strings"
 	"sync/atomic"
 	"time"
+
+	"github.com/dimflow/dimflow/internal/util/pause"
 )
 
 // ErrNotPickedUp says that no Maxwell started on a request, which was then withdrawn.
@@ -104,7 +106,7 @@ func (c *Client) Run(ctx context.Context, database string, tables []string, repo
 	}
 	if c.config.Delay > 0 {
 		c.config.Logger.Info("waiting before the first request", "for", c.config.Delay)
-		sleep(ctx, c.config.Delay)
+		_ = pause.For(ctx, c.config.Delay)
 	}
 	ignored := 0
 	for _, table := range tables {
@@ -126,10 +128,3 @@ func (c *Client) Run(ctx context.Context, database string, tables []string, repo
 }
 
 func quote(name string) string { return "`" + strings.ReplaceAll(name, "`", "``") + "`" }
-
-func sleep(ctx context.Context, d time.Duration) {
-	select {
-	case <-time.After(d):
-	case <-ctx.Done():
-	}
-}

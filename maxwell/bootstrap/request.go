@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"time"
+
+	"github.com/dimflow/dimflow/internal/util/pause"
 )
 
 const (
@@ -79,7 +81,7 @@ func (c *Client) poll(ctx context.Context, id int64) (p progress, err error) {
 func (c *Client) await(ctx context.Context, id int64, stats Stats) (sent int64, err error) {
 	var last progress
 	var outage error
-	for movedAt := time.Now(); ctx.Err() == nil; sleep(ctx, pollInterval) {
+	for movedAt := time.Now(); ctx.Err() == nil; _ = pause.For(ctx, pollInterval) {
 		c.stats.Store(&Stats{Table: stats.Table, Sent: last.sent, Total: stats.Total})
 		p, err := c.poll(ctx, id)
 		if err != nil && outage == nil && ctx.Err() == nil {

@@ -12,6 +12,7 @@ import (
 	"github.com/dimflow/dimflow/broadcast/tableprocess"
 	"github.com/dimflow/dimflow/cdc"
 	"github.com/dimflow/dimflow/cdc/dim"
+	"github.com/dimflow/dimflow/internal/util/pause"
 )
 
 // Cache is what an [Auditor] needs of a cache. A dimcache.Cache is one.
@@ -113,17 +114,7 @@ func (a *Auditor) retry(ctx context.Context, what string, attempt func() error) 
 
 // pace waits for the right to look at up to a page of rows.
 func (a *Auditor) pace(ctx context.Context, rows int) error {
-	return sleep(ctx, a.limiter.ReserveN(time.Now(), rows).Delay())
-}
-
-func sleep(ctx context.Context, d time.Duration) error {
-	if d > 0 {
-		select {
-		case <-time.After(d):
-		case <-ctx.Done():
-		}
-	}
-	return ctx.Err()
+	return pause.For(ctx, a.limiter.ReserveN(time.Now(), rows).Delay())
 }
 
 func (a *Auditor) sourceTables(ctx context.Context) (tables []*cdc.Table, err error) {

@@ -4,6 +4,8 @@ import (
 	"context"
 	"slices"
 	"time"
+
+	"github.com/dimflow/dimflow/internal/util/pause"
 )
 
 const (
@@ -65,7 +67,7 @@ func (v *verification) recheck(ctx context.Context, room int) error {
 	for len(v.rounds) > 0 && (v.suspects > room || !v.rounds[0].due.After(time.Now())) {
 		r := v.rounds[0]
 		v.rounds[0], v.rounds = round{}, v.rounds[1:]
-		if err := sleep(ctx, time.Until(r.due)); err != nil {
+		if err := pause.For(ctx, time.Until(r.due)); err != nil {
 			return err
 		}
 		if err := v.pace(ctx, len(r.suspects)); err != nil {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/dimflow/dimflow/cdc"
 	"github.com/dimflow/dimflow/cdc/dim"
+	"github.com/dimflow/dimflow/internal/util/pause"
 )
 
 const (
@@ -95,7 +96,7 @@ func (d *dimension) lookAfter(ctx context.Context, fixes []*fix, watch bool) ([]
 	if err != nil || !watch {
 		return first, err
 	}
-	if err := sleep(ctx, watchTime); err != nil {
+	if err := pause.For(ctx, watchTime); err != nil {
 		return nil, err
 	}
 	second, err := d.look(ctx, keys)

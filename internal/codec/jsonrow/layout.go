@@ -7,6 +7,7 @@ import (
 
 	"github.com/dimflow/dimflow/cdc"
 	"github.com/dimflow/dimflow/internal/codec/jsontext"
+	"github.com/dimflow/dimflow/internal/util/rowkey"
 )
 
 const (
@@ -40,7 +41,7 @@ type header struct {
 }
 
 func (r *Reader) header(in *Images) *header {
-	key := appendPart(appendPart(appendPart(r.key[:0], in.Database), in.Table), r.Raw(in.Key))
+	key := rowkey.Append(rowkey.Append(rowkey.Append(r.key[:0], in.Database), in.Table), r.Raw(in.Key))
 	key = append(key, r.Raw(in.Schema)...)
 	r.keep(key)
 	h := r.headers.Entries[string(key)]
@@ -60,7 +61,7 @@ func (r *Reader) header(in *Images) *header {
 func (r *Reader) layout(in *Images) *layout {
 	key := binary.AppendUvarint(r.key[:0], in.header.id)
 	for i := range r.main {
-		key = appendPart(key, r.main[i].Name)
+		key = rowkey.Append(key, r.main[i].Name)
 	}
 	r.keep(key)
 	l := r.layouts.Entries[string(key)]
@@ -80,10 +81,6 @@ func (r *Reader) keep(key []byte) {
 	if cap(key) <= keptKey {
 		r.key = key
 	}
-}
-
-func appendPart[Text string | []byte](key []byte, part Text) []byte {
-	return append(binary.AppendUvarint(key, uint64(len(part))), part...)
 }
 
 func (r *Reader) newLayout(in *Images) *layout {

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"database/sql"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"slices"
@@ -13,6 +12,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/dimflow/dimflow/cdc"
+	"github.com/dimflow/dimflow/internal/util/rowkey"
 )
 
 const (
@@ -159,14 +159,13 @@ func distinct(values [][]string, width int) ([][]string, error) {
 	}
 	seen := make(map[string]bool, len(values))
 	tuples := make([][]string, 0, len(values))
-	var id []byte
 	for i, tuple := range values {
 		if len(tuple) != width {
 			return nil, fmt.Errorf("tuple %d has %d values for %d columns", i, len(tuple), width)
 		}
-		id = appendTuple(id[:0], tuple)
-		if !seen[string(id)] && !slices.ContainsFunc(tuple, func(s string) bool { return !utf8.ValidString(s) }) {
-			seen[string(id)] = true
+		id := rowkey.Of(tuple)
+		if !seen[id] && !slices.ContainsFunc(tuple, func(s string) bool { return !utf8.ValidString(s) }) {
+			seen[id] = true
 			tuples = append(tuples, tuple)
 		}
 	}
@@ -177,10 +176,9 @@ func distinct(values [][]string, width int) ([][]string, error) {
 // more: by a collation, by padding, or as numbers.
 func exactly(rows []cdc.Row, fields []int, tuples [][]string) []cdc.Row {
 	wanted := make(map[string]bool, len(tuples))
-	var id []byte
 	for _, tuple := range tuples {
-		id = appendTuple(id[:0], tuple)
-		wanted[string(id)] = true
+		id := rowkey.Of(tuple)
+		wanted[id] = true
 	}
 	tuple := make([]string, len(fields))
 	return slices.DeleteFunc(rows, func(row cdc.Row) bool {
@@ -190,16 +188,8 @@ func exactly(rows []cdc.Row, fields []int, tuples [][]string) []cdc.Row {
 			}
 			tuple[i] = row.Value(field).String()
 		}
-		id = appendTuple(id[:0], tuple)
-		return !wanted[string(id)]
+		return !wanted[rowkey.Of(tuple)]
 	})
-}
-
-func appendTuple(id []byte, tuple []string) []byte {
-	for _, part := range tuple {
-		id = append(binary.AppendUvarint(id, uint64(len(part))), part...)
-	}
-	return id
 }
 
 func tupleSize(tuple []string) (n int) {

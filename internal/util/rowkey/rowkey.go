@@ -5,7 +5,7 @@ import "encoding/binary"
 
 // Append adds a part to key. Its length goes first, so that two keys are equal
 // only if all their parts are.
-func Append(key []byte, part string) []byte {
+func Append[Text string | []byte](key []byte, part Text) []byte {
 	return append(binary.AppendUvarint(key, uint64(len(part))), part...)
 }
 

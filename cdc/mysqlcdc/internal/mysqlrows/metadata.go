@@ -118,7 +118,7 @@ func (m *TableMap) Layout() *mysqlschema.Table {
 	if !m.named || m.err != nil {
 		return nil
 	}
-	t := &cdc.Table{Database: m.Database, Name: m.Table, Key: m.key, Columns: make([]cdc.Column, len(m.columns))}
+	t := &cdc.Table{Database: m.Database, Name: m.Table, Key: m.key, Complete: true, Columns: make([]cdc.Column, len(m.columns))}
 	for i := range m.columns {
 		t.Columns[i] = m.columns[i].column()
 	}

@@ -72,6 +72,7 @@ func (t *Table) draft() *draft {
 
 func (d *draft) table() *Table {
 	t := &Table{Versioned: d.versioned, RowEnd: d.rowEnd, Table: &cdc.Table{
+		Complete: true,
 		Database: d.name.Database, Name: d.name.Table, Columns: slices.Clone(d.columns),
 		Charset: mysqlcharset.Of(d.collation), Collation: d.collation,
 	}}

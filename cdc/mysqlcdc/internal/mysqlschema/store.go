@@ -96,6 +96,7 @@ func (s *Server) Restore(data []byte) (*Catalog, error) {
 	}
 	for _, table := range stored.Tables {
 		t := &Table{Versioned: table.Versioned, RowEnd: table.RowEnd, indexes: table.Indexes, Table: &cdc.Table{
+			Complete: true,
 			Database: table.Database, Name: table.Name, Key: table.Key, Columns: make([]cdc.Column, len(table.Columns)),
 			Charset: mysqlcharset.Of(table.Collation), Collation: table.Collation,
 		}}
