@@ -41,7 +41,7 @@ type SinkConfig struct {
 // call then makes it again. So end with Flush, after which nothing runs.
 type Sink struct {
 	config  SinkConfig
-	store   Store
+	store   Applier
 	waiting *buffer
 	spare   *buffer
 	flight  *flight     // the write of spare, if one is under way
@@ -52,7 +52,7 @@ type Sink struct {
 var _ cdc.Sink = (*Sink)(nil)
 
 // NewSink returns a sink that writes to store.
-func NewSink(store Store, config SinkConfig) (*Sink, error) {
+func NewSink(store Applier, config SinkConfig) (*Sink, error) {
 	switch {
 	case store == nil:
 		return nil, errors.New("dim: the store is nil")

@@ -28,30 +28,9 @@ type Finder interface {
 	Find(ctx context.Context, table string, by []string, values [][]string) ([]cdc.Row, error)
 }
 
-// Store holds dimension tables. It is safe for concurrent use. Each method
-// makes one attempt, and [cdc.IsRetryable] says whether another can help.
-//
-// To add behaviour to a store, embed it and override the methods that matter.
-type Store interface {
+// Applier is what a [Sink] needs of a store.
+type Applier interface {
 	Finder
-
-	// Tables returns the tables' names, sorted.
-	Tables(ctx context.Context) ([]string, error)
-
-	// Count returns the number of rows in a table.
-	Count(ctx context.Context, table string) (int64, error)
-
-	// Scan returns up to limit rows in the byte order of their keys, starting
-	// past the key after, or at the first row if after is nil.
-	Scan(ctx context.Context, table string, after []string, limit int) ([]cdc.Row, error)
-
-	// Plan returns the DDL that Define would run now, and changes nothing.
-	Plan(ctx context.Context, table Table) ([]string, error)
-
-	// Define creates the table or adds the columns that it lacks, and never
-	// drops anything. It returns the table as stored, which may have more
-	// columns. Several processes may race to define one table.
-	Define(ctx context.Context, table Table) (Table, error)
 
 	// Check returns why the store is sure to refuse w, or nil. It does no I/O.
 	Check(w Write) error
@@ -63,10 +42,42 @@ type Store interface {
 
 	// Truncate deletes every row of a table.
 	Truncate(ctx context.Context, table string) error
+}
+
+// Writer is what the job needs of a store.
+type Writer interface {
+	Applier
+
+	// Scan returns up to limit rows in the byte order of their keys, starting
+	// past the key after, or at the first row if after is nil.
+	Scan(ctx context.Context, table string, after []string, limit int) ([]cdc.Row, error)
+
+	// Define creates the table or adds the columns that it lacks, and never
+	// drops anything. It returns the table as stored, which may have more
+	// columns. Several processes may race to define one table.
+	Define(ctx context.Context, table Table) (Table, error)
 
 	// Stored returns v as it reads back from this store: Phoenix turns empty
 	// text into NULL.
 	Stored(v cdc.Value) cdc.Value
+}
+
+// Store holds dimension tables. It is safe for concurrent use. Each method
+// makes one attempt, and [cdc.IsRetryable] says whether another can help.
+//
+// To add behaviour to a store, embed it and override the methods that matter.
+// Package storetest checks a store of your own.
+type Store interface {
+	Writer
+
+	// Tables returns the tables' names, sorted.
+	Tables(ctx context.Context) ([]string, error)
+
+	// Count returns the number of rows in a table.
+	Count(ctx context.Context, table string) (int64, error)
+
+	// Plan returns the DDL that Define would run now, and changes nothing.
+	Plan(ctx context.Context, table Table) ([]string, error)
 }
 
 // Write is an upsert or a delete of one row.
