@@ -1,7 +1,9 @@
 package cdc
 
 import (
+	"fmt"
 	"iter"
+	"slices"
 	"strings"
 )
 
@@ -103,18 +105,42 @@ func (r Row) IsPartial() bool {
 	return false
 }
 
-// With returns a copy of the row in which the named column has the value v. It
-// returns r itself if the layout has no such column.
-func (r Row) With(column string, v Value) Row {
+// Set returns a copy of the row in which the named column has the value v. It
+// fails if the layout has no such column, so that a misspelt mask is no leak.
+func (r Row) Set(column string, v Value) (Row, error) {
 	if r.table == nil || r.table.Index(column) < 0 {
-		return r
+		return Row{}, fmt.Errorf("cdc: the row has no column %s to set", column)
 	}
-	values := make([]Value, r.Len())
+	return r.under(r.table, column, v), nil
+}
+
+// With is [Row.Set] for a column that only some rows have: it returns r itself
+// if the layout has no such column.
+func (r Row) With(column string, v Value) Row {
+	if set, err := r.Set(column, v); err == nil {
+		return set
+	}
+	return r
+}
+
+// Add is [Row.Set], but a layout that lacks the column is copied, and gains it
+// at its end. The zero Row stays as it is.
+func (r Row) Add(column string, v Value) Row {
+	if r.table == nil || r.table.Index(column) >= 0 {
+		return r.With(column, v)
+	}
+	wider := *r.table
+	wider.Columns = append(slices.Clip(wider.Columns), Column{Name: column})
+	return r.under(&wider, column, v)
+}
+
+func (r Row) under(table *Table, column string, v Value) Row {
+	values := make([]Value, len(table.Columns))
 	for i := range values {
 		values[i] = r.Value(i)
 	}
-	values[r.table.Index(column)] = v
-	return NewRow(r.table, values...)
+	values[table.Index(column)] = v
+	return NewRow(table, values...)
 }
 
 // Fill returns a copy of the row in which each absent column has the value

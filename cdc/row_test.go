@@ -92,3 +92,18 @@ func TestRowAllocations(t *testing.T) {
 	require.LessOrEqual(t, allocations, 2.0, "for a thousand rows")
 	require.Equal(t, 11*1000*11, size)
 }
+
+func TestSetFailsOnAColumnThatAddGives(t *testing.T) {
+	table := &cdc.Table{Name: "t", Columns: []cdc.Column{{Name: "id"}, {Name: "phone"}}}
+	row := cdc.NewRow(table, cdc.Int(1), cdc.Text("555"))
+	masked, err := row.Set("PHONE", cdc.Text("*"))
+	require.NoError(t, err)
+	require.Equal(t, `{"id":1,"phone":"*"}`, string(masked.AppendJSON(nil)))
+	misspelt, err := row.Set("phome", cdc.Text("*"))
+	require.ErrorContains(t, err, "no column phome")
+	require.True(t, misspelt.IsZero(), "a caller that drops the error must not get the clear value")
+
+	require.Equal(t, `{"id":1,"phone":"555","a":2,"b":3}`, string(row.Add("a", cdc.Int(2)).Add("b", cdc.Int(3)).AppendJSON(nil)))
+	require.Equal(t, masked, row.Add("phone", cdc.Text("*")))
+	require.Len(t, table.Columns, 2)
+}

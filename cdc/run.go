@@ -17,10 +17,9 @@ type RunConfig struct {
 	// written, and nothing more is committed.
 	DeadLetters DeadLetters
 
-	// Transform, if not nil, stands between the source and the sink. It sees every
-	// batch, empty ones too, under the batch's lease, and returns the changes to
-	// write. It may return [Rejects] beside them.
-	Transform func(ctx context.Context, batch Batch) ([]Change, error)
+	// Write, if not nil, is called in place of the sink's Write, with each batch
+	// whole, empty ones too. It is for a sink that needs more than the changes.
+	Write func(ctx context.Context, batch Batch) error
 
 	// FlushInterval is the longest that a backlog defers a flush and a commit,
 	// and so about what a crash replays. The default is 1 s. An idle stream is
@@ -147,15 +146,13 @@ func (r *runner) write(batch Batch) error {
 		r.pending.Changes += n
 		r.pending.Newest = batch.Changes[n-1].Time
 	}
-	err := r.leased(func(ctx context.Context) (err error) {
-		changes := batch.Changes
-		if r.Transform != nil {
-			changes, err = r.Transform(ctx, batch)
+	err := r.leased(func(ctx context.Context) error {
+		if r.Write != nil {
+			return rejects.Collect(r.Write(ctx, batch))
+		} else if len(batch.Changes) == 0 {
+			return nil
 		}
-		if err = rejects.Collect(err); err != nil || len(changes) == 0 {
-			return err
-		}
-		return rejects.Collect(r.sink.Write(ctx, changes))
+		return rejects.Collect(r.sink.Write(ctx, batch.Changes))
 	})
 	if err != nil {
 		return err

@@ -43,7 +43,7 @@ type Batch struct {
 	// of them may start after that.
 	Lease context.Context
 
-	// State is for a source that wraps another to tell [RunConfig.Transform] what
+	// State is for a source that wraps another to tell [RunConfig.Write] what
 	// the batch was read under, such as one version of a broadcast state.
 	State any
 }
