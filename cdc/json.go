@@ -3,7 +3,6 @@ package cdc
 import (
 	"cmp"
 	"encoding/base64"
-	"strings"
 
 	"github.com/dimflow/dimflow/cdc/internal/wkt"
 	"github.com/dimflow/dimflow/internal/codec/jsontext"
@@ -35,22 +34,10 @@ func (v Value) AppendJSON(dst []byte) []byte {
 	case KindGeometry:
 		return append(wkt.Append(append(dst, '"'), v.text), '"')
 	case KindSet:
-		return appendSet(dst, v.text)
+		return jsontext.AppendSet(dst, v.text, jsontext.AppendString)
 	default:
 		return jsontext.AppendString(dst, v.text)
 	}
-}
-
-func appendSet(dst []byte, labels string) []byte {
-	if labels == "" {
-		return append(dst, "[]"...)
-	}
-	separator := byte('[')
-	for label := range strings.SplitSeq(labels, ",") {
-		dst = jsontext.AppendString(append(dst, separator), label)
-		separator = ','
-	}
-	return append(dst, ']')
 }
 
 // MarshalJSON implements json.Marshaler by [Value.AppendJSON].
@@ -84,7 +71,7 @@ func (c *Change) appendRecord(dst []byte) []byte {
 	case OpSnapshotEnd:
 		kind = "bootstrap-complete"
 	case OpUpdate:
-		data = c.latest()
+		data = cmp.Or(c.After, c.Before).Fill(c.Before)
 	}
 	dst = jsontext.AppendString(append(dst, `{"database":`...), c.Table.Database)
 	dst = jsontext.AppendString(append(dst, `,"table":`...), c.Table.Name)
@@ -94,13 +81,4 @@ func (c *Change) appendRecord(dst []byte) []byte {
 		dst = c.Before.AppendJSON(append(dst, `,"old":`...))
 	}
 	return append(dst, '}')
-}
-
-// latest returns an update's After, with its absent columns taken from Before.
-func (c *Change) latest() Row {
-	values := make([]Value, len(c.Table.Columns))
-	for i := range values {
-		values[i] = cmp.Or(c.After.Value(i), c.Before.Value(i))
-	}
-	return NewRow(c.Table, values...)
 }

@@ -1,6 +1,7 @@
 package debezium
 
 import (
+	"cmp"
 	"strings"
 
 	"github.com/dimflow/dimflow/cdc"
@@ -15,7 +16,7 @@ type declaration struct {
 }
 
 func declare(c *cdc.Column) declaration {
-	d := declaration{typeName: strings.ToUpper(c.Type.String()), jdbcType: jdbcType(c.Type), length: c.Length, scale: -1}
+	d := declaration{typeName: strings.ToUpper(c.Type.String()), jdbcType: cmp.Or(jdbcTypes[c.Type], 1111), length: c.Length, scale: -1}
 	if c.Unsigned {
 		d.typeName += " UNSIGNED"
 	}
@@ -40,44 +41,14 @@ func declare(c *cdc.Column) declaration {
 	return d
 }
 
-// jdbcType returns the constant of java.sql.Types.
-func jdbcType(t cdc.Type) int {
-	switch t {
-	case cdc.TypeTinyInt, cdc.TypeSmallInt:
-		return 5
-	case cdc.TypeMediumInt, cdc.TypeInt, cdc.TypeYear:
-		return 4
-	case cdc.TypeBigInt:
-		return -5
-	case cdc.TypeDecimal:
-		return 3
-	case cdc.TypeFloat:
-		return 6
-	case cdc.TypeDouble:
-		return 8
-	case cdc.TypeBit:
-		return -7
-	case cdc.TypeDate:
-		return 91
-	case cdc.TypeTime:
-		return 92
-	case cdc.TypeDateTime:
-		return 93
-	case cdc.TypeTimestamp:
-		return 2014
-	case cdc.TypeChar, cdc.TypeEnum, cdc.TypeSet:
-		return 1
-	case cdc.TypeVarChar, cdc.TypeTinyText, cdc.TypeText, cdc.TypeMediumText, cdc.TypeLongText:
-		return 12
-	case cdc.TypeBinary:
-		return -2
-	case cdc.TypeVarBinary:
-		return -3
-	case cdc.TypeTinyBlob, cdc.TypeBlob, cdc.TypeMediumBlob, cdc.TypeLongBlob:
-		return 2004
-	default:
-		return 1111
-	}
+// jdbcTypes holds the constants of java.sql.Types. Any other type is OTHER, 1111.
+var jdbcTypes = map[cdc.Type]int{
+	cdc.TypeTinyInt: 5, cdc.TypeSmallInt: 5, cdc.TypeMediumInt: 4, cdc.TypeInt: 4, cdc.TypeYear: 4, cdc.TypeBigInt: -5,
+	cdc.TypeDecimal: 3, cdc.TypeFloat: 6, cdc.TypeDouble: 8, cdc.TypeBit: -7,
+	cdc.TypeDate: 91, cdc.TypeTime: 92, cdc.TypeDateTime: 93, cdc.TypeTimestamp: 2014,
+	cdc.TypeChar: 1, cdc.TypeEnum: 1, cdc.TypeSet: 1, cdc.TypeBinary: -2, cdc.TypeVarBinary: -3,
+	cdc.TypeVarChar: 12, cdc.TypeTinyText: 12, cdc.TypeText: 12, cdc.TypeMediumText: 12, cdc.TypeLongText: 12,
+	cdc.TypeTinyBlob: 2004, cdc.TypeBlob: 2004, cdc.TypeMediumBlob: 2004, cdc.TypeLongBlob: 2004,
 }
 
 // undeclare is the reverse of declare. It also knows the aliases, which

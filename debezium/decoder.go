@@ -1,6 +1,7 @@
 package debezium
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -35,35 +36,10 @@ type envelope struct {
 	fields                        int
 }
 
+var envelopeNames = []string{"schema", "payload", "op", "before", "after", "source", "ts_ms", "historyRecord", "ddl", "status", "databaseName", "tableChanges"}
+
 func (e *envelope) read(field jsontext.Cursor) {
-	for e.fields = 0; field.Next(); e.fields++ {
-		switch v := field.Value; string(field.Name()) {
-		case "schema":
-			e.schema = v
-		case "payload":
-			e.payload = v
-		case "op":
-			e.op = v
-		case "before":
-			e.before = v
-		case "after":
-			e.after = v
-		case "source":
-			e.source = v
-		case "ts_ms":
-			e.ts = v
-		case "historyRecord":
-			e.history = v
-		case "ddl":
-			e.ddl = v
-		case "databaseName":
-			e.database = v
-		case "tableChanges":
-			e.tableChanges = v
-		case "status":
-			e.status = v
-		}
-	}
+	e.fields = field.Scan(envelopeNames, &e.schema, &e.payload, &e.op, &e.before, &e.after, &e.source, &e.ts, &e.history, &e.ddl, &e.status, &e.database, &e.tableChanges)
 }
 
 // origin is where a message has the fields of its source block.
@@ -72,29 +48,10 @@ type origin struct {
 	file, pos, row, gtid, server, thread jsontext.Value
 }
 
+var originNames = []string{"db", "table", "ts_ms", "file", "pos", "row", "gtid", "server_id", "thread"}
+
 func (o *origin) read(field jsontext.Cursor) {
-	for field.Next() {
-		switch v := field.Value; string(field.Name()) {
-		case "db":
-			o.database = v
-		case "table":
-			o.table = v
-		case "ts_ms":
-			o.ts = v
-		case "file":
-			o.file = v
-		case "pos":
-			o.pos = v
-		case "row":
-			o.row = v
-		case "gtid":
-			o.gtid = v
-		case "server_id":
-			o.server = v
-		case "thread":
-			o.thread = v
-		}
-	}
+	field.Scan(originNames, &o.database, &o.table, &o.ts, &o.file, &o.pos, &o.row, &o.gtid, &o.server, &o.thread)
 }
 
 // Decode implements [cdc.Decoder]. A tombstone, a heartbeat or a transaction's
@@ -173,10 +130,8 @@ func (d *Decoder) op(v jsontext.Value) cdc.Op {
 // place sets the change's time, and its place in the binlog.
 func (d *Decoder) place(c *cdc.Change, e *envelope, o *origin) {
 	r := &d.reader
-	if made := r.Number(o.ts); made != 0 {
-		c.Time = time.UnixMilli(made).UTC()
-	} else if processed := r.Number(e.ts); processed != 0 {
-		c.Time = time.UnixMilli(processed).UTC()
+	if ms := cmp.Or(r.Number(o.ts), r.Number(e.ts)); ms != 0 {
+		c.Time = time.UnixMilli(ms).UTC()
 	}
 	if c.Op == cdc.OpRead {
 		return

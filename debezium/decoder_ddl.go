@@ -44,7 +44,9 @@ func schemaChanges(r *jsonrow.Reader, record *envelope, database, name string) (
 		if previous := r.Member(entry.Value, "previousId"); !previous.IsNil() {
 			schema.Old = identified(r, previous)
 		}
-		define(r, c.Table, r.Member(entry.Value, "table"))
+		definition := r.Member(entry.Value, "table")
+		c.Table.Charset = r.String(r.Member(definition, "defaultCharsetName"))
+		r.Define(c.Table, r.Member(definition, "columns"), r.Member(definition, "primaryKeyColumnNames"), definedColumn)
 		changes = append(changes, c)
 	}
 	if changes == nil {
@@ -65,42 +67,18 @@ func identified(r *jsonrow.Reader, id jsontext.Value) *cdc.Table {
 	return &cdc.Table{Database: strings.ReplaceAll(parts[1], `""`, `"`), Name: strings.ReplaceAll(parts[2], `""`, `"`)}
 }
 
-func define(r *jsonrow.Reader, table *cdc.Table, definition jsontext.Value) {
-	table.Charset = r.String(r.Member(definition, "defaultCharsetName"))
-	for column := r.Elements(r.Member(definition, "columns")); len(table.Columns) <= jsonrow.MaxColumns && column.Next(); {
-		table.Columns = append(table.Columns, definedColumn(r, column.Value))
+func definedColumn(r *jsonrow.Reader, definition jsontext.Value) cdc.Column {
+	member := func(name string) jsontext.Value { return r.Member(definition, name) }
+	c := cdc.Column{
+		Name: r.String(member("name")), Charset: r.String(member("charsetName")), AutoIncrement: r.IsTrue(member("autoIncremented")),
+		NotNull: !member("optional").IsNil() && !r.IsTrue(member("optional")),
 	}
-	r.CompleteTable(table, definition, r.Member(definition, "primaryKeyColumnNames"))
-}
-
-func definedColumn(r *jsonrow.Reader, definition jsontext.Value) (c cdc.Column) {
-	var d declaration
-	for field := r.Members(definition); field.Next(); {
-		switch v := field.Value; string(field.Name()) {
-		case "name":
-			c.Name = r.String(v)
-		case "typeName":
-			d.typeName = r.String(v)
-		case "length":
-			d.length = int(r.Number(v))
-		case "scale":
-			d.scale = int(r.Number(v))
-		case "charsetName":
-			c.Charset = r.String(v)
-		case "optional":
-			c.NotNull = !r.IsTrue(v)
-		case "autoIncremented":
-			c.AutoIncrement = r.IsTrue(v)
-		case "defaultValueExpression":
-			if v.Kind == jsontext.String {
-				c.Default = cdc.Text(r.String(v))
-			}
-		case "enumValues":
-			for label := r.Elements(v); label.Next(); {
-				c.Labels = append(c.Labels, jsonrow.UnquoteLabel(r.String(label.Value)))
-			}
-		}
+	if v := member("defaultValueExpression"); v.Kind == jsontext.String {
+		c.Default = cdc.Text(r.String(v))
 	}
-	undeclare(&c, d)
+	for label := r.Elements(member("enumValues")); label.Next(); {
+		c.Labels = append(c.Labels, jsonrow.UnquoteLabel(r.String(label.Value)))
+	}
+	undeclare(&c, declaration{typeName: r.String(member("typeName")), length: int(r.Number(member("length"))), scale: int(r.Number(member("scale")))})
 	return c
 }

@@ -39,7 +39,8 @@ type EncoderConfig struct {
 	Truncates bool
 }
 
-// Encoder is a [cdc.KeyEncoder] that prints changes as Flink CDC does.
+// Encoder is a [cdc.KeyEncoder] that prints changes as Flink CDC does. The
+// columns are those of the row's own layout, so an enriched row is printed whole.
 //
 // A column of unknown type, as from Maxwell's JSON, is printed as
 // [cdc.Value.AppendJSON] does, but for JSON and a SET, which are strings. In a
@@ -85,8 +86,8 @@ type tableText struct {
 func (e *Encoder) newTableText(table *cdc.Table) (*tableText, int) {
 	t := &tableText{fields: make([]field, len(table.Columns))}
 	for i := range table.Columns {
-		t.fields[i] = e.newField(&table.Columns[i])
-		t.typed = t.typed || table.Columns[i].Type != cdc.TypeUnknown
+		c := &table.Columns[i]
+		t.fields[i], t.typed = field{mapping: e.mapping(c), label: jsonrow.Label(c.Name), column: c}, t.typed || c.Type != cdc.TypeUnknown
 	}
 	t.sourceStart = jsonrow.AppendText(nil, `"source":{"version":"1.9.8.Final","connector":"mysql","name":`, e.config.Name)
 	t.sourceNames = append([]byte(`,"snapshot":"false","db":`), jsonrow.Quote(table.Database)...)
@@ -106,9 +107,9 @@ func (e *Encoder) Append(dst []byte, c *cdc.Change) ([]byte, error) {
 	if !e.isEnvelope(c) {
 		return e.appendSchemaChange(dst, c), nil
 	}
-	t := e.tables.Get(c.Table, e.newTableText)
+	c, t := e.tables.Get(c, e.newTableText)
 	e.lastRow = c.Binlog.EventRow
-	if c.Op != cdc.OpUpdate || !t.typed || !movesWholeRow(c) {
+	if !t.typed || !c.Changes(c.Table.Key) || c.After.IsPartial() {
 		return e.appendEnvelope(dst, t, c, c.Op)
 	}
 	both, err := e.appendEnvelope(dst, t, c, cdc.OpDelete)
@@ -123,16 +124,6 @@ func (e *Encoder) Append(dst []byte, c *cdc.Change) ([]byte, error) {
 
 func (e *Encoder) isEnvelope(c *cdc.Change) bool {
 	return c.Op.IsRow() || c.Op == cdc.OpTruncate && e.config.Truncates
-}
-
-// movesWholeRow reports whether an update changes the key, and tells every column.
-func movesWholeRow(c *cdc.Change) bool {
-	for _, i := range c.Table.Key {
-		if old := c.Before.Value(i); old != c.After.Value(i) && !old.IsAbsent() {
-			return !c.After.IsPartial()
-		}
-	}
-	return false
 }
 
 func (e *Encoder) appendEnvelope(dst []byte, t *tableText, c *cdc.Change, op cdc.Op) ([]byte, error) {
@@ -226,10 +217,10 @@ func (e *Encoder) AppendKey(dst []byte, c *cdc.Change) (_ []byte, err error) {
 	if !e.isEnvelope(c) {
 		return e.appendSchemaChangeKey(dst, c), nil
 	}
+	c, t := e.tables.Get(c, e.newTableText)
 	if !c.Op.IsRow() || len(c.Table.Key) == 0 {
 		return dst, nil
 	}
-	t := e.tables.Get(c.Table, e.newTableText)
 	out := append(dst, t.keySchema...) //nolint:gocritic // An error returns dst as it was.
 	start := len(out)
 	for _, i := range c.Table.Key {

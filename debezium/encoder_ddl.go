@@ -27,7 +27,8 @@ func (e *Encoder) appendSchemaChange(dst []byte, c *cdc.Change) []byte {
 	}
 	origin := c.Binlog
 	origin.ThreadID, origin.EventRow = 0, e.lastRow
-	dst = e.appendSource(append(append(dst, schema...), '{'), e.tables.Get(c.Table, e.newTableText), c.Time, &origin)
+	_, t := e.tables.Get(c, e.newTableText)
+	dst = e.appendSource(append(append(dst, schema...), '{'), t, c.Time, &origin)
 	dst = jsonrow.AppendText(dst, `,"historyRecord":`, string(e.historyRecord(c)))
 	return closePayload(append(dst, '}'), schema)
 }
@@ -111,28 +112,27 @@ func appendTableChange(dst []byte, table *cdc.Table, s *cdc.SchemaChange, charse
 	if s.Old != nil && (s.Old.Database != table.Database || s.Old.Name != table.Name) {
 		dst = jsonrow.AppendText(dst, `,"previousId":`, tableID(s.Old, `"`))
 	}
-	dst = appendCharset(dst, `,"table":{"defaultCharsetName":`, table.Charset, charsets)
+	charset := func(name string) string {
+		if !charsets {
+			return ""
+		}
+		return name
+	}
+	dst = jsonrow.AppendText(dst, `,"table":{"defaultCharsetName":`, charset(table.Charset))
 	dst = jsontext.AppendJavaStrings(append(dst, `,"primaryKeyColumnNames":`...), jsonrow.KeyNames(table))
 	dst = append(dst, `,"columns":`...)
 	start := len(dst)
 	for i := range table.Columns {
-		dst = appendColumn(append(dst, ','), &table.Columns[i], i+1, charsets)
+		dst = appendColumn(append(dst, ','), &table.Columns[i], i+1, charset(table.Columns[i].Charset))
 	}
 	return append(jsonrow.Enclose(dst, start, '[', ']'), `},"comment":null}`...)
 }
 
-func appendCharset(dst []byte, label, charset string, known bool) []byte {
-	if !known {
-		charset = ""
-	}
-	return jsonrow.AppendText(dst, label, charset)
-}
-
-func appendColumn(dst []byte, c *cdc.Column, position int, charsets bool) []byte {
+func appendColumn(dst []byte, c *cdc.Column, position int, charset string) []byte {
 	d := declare(c)
 	dst = jsonrow.AppendInt(jsonrow.AppendText(dst, `{"name":`, c.Name), `,"jdbcType":`, int64(d.jdbcType))
 	dst = jsonrow.AppendText(jsonrow.AppendText(dst, `,"typeName":`, d.typeName), `,"typeExpression":`, d.typeName)
-	dst = appendCharset(dst, `,"charsetName":`, c.Charset, charsets)
+	dst = jsonrow.AppendText(dst, `,"charsetName":`, charset)
 	if d.length >= 0 {
 		dst = jsonrow.AppendInt(dst, `,"length":`, int64(d.length))
 	}

@@ -53,10 +53,6 @@ type field struct {
 	column *cdc.Column
 }
 
-func (e *Encoder) newField(c *cdc.Column) field {
-	return field{mapping: e.mapping(c), label: jsonrow.Label(c.Name), column: c}
-}
-
 func (f *field) append(dst []byte, v cdc.Value) ([]byte, error) {
 	if dst = append(dst, f.label...); v.Kind() <= cdc.KindNull {
 		return append(dst, "null"...), nil
@@ -82,14 +78,14 @@ func (e *Encoder) mapping(c *cdc.Column) mapping {
 	case cdc.KindBytes:
 		return mapping{print: printBytes, physical: "bytes"}
 	case cdc.KindDate:
-		return mapping{print: printDays, physical: "int32", logical: logicalDate}
+		return mapping{print: printSinceEpoch(microsPerDay), physical: "int32", logical: logicalDate}
 	case cdc.KindTime:
 		return mapping{print: printDuration, physical: "int64", logical: logicalMicroTime}
 	case cdc.KindDateTime:
 		if c.Scale > 3 {
-			return mapping{print: printMicroseconds, physical: "int64", logical: logicalMicroTimestamp}
+			return mapping{print: printSinceEpoch(1), physical: "int64", logical: logicalMicroTimestamp}
 		}
-		return mapping{print: printMilliseconds, physical: "int64", logical: logicalTimestamp}
+		return mapping{print: printSinceEpoch(1000), physical: "int64", logical: logicalTimestamp}
 	case cdc.KindTimestamp:
 		return mapping{print: printInstant, physical: "string", logical: logicalZonedTimestamp}
 	case cdc.KindJSON:

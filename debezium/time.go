@@ -64,28 +64,18 @@ func parseDate(text string) (micros int64, inCalendar, ok bool) {
 
 // printSinceEpoch follows Debezium's rule for a date that is not in the
 // calendar: null if the column allows that, and otherwise the epoch.
-func printSinceEpoch(dst []byte, c *cdc.Column, v cdc.Value, unit int64) ([]byte, bool) {
-	micros, inCalendar, ok := parseDate(v.String())
-	switch {
-	case inCalendar:
-		return strconv.AppendInt(dst, micros/unit, 10), ok
-	case c.NotNull:
-		return append(dst, '0'), ok
-	default:
-		return append(dst, "null"...), ok
+func printSinceEpoch(unit int64) printer {
+	return func(dst []byte, c *cdc.Column, v cdc.Value) ([]byte, bool) {
+		micros, inCalendar, ok := parseDate(v.String())
+		switch {
+		case inCalendar:
+			return strconv.AppendInt(dst, micros/unit, 10), ok
+		case c.NotNull:
+			return append(dst, '0'), ok
+		default:
+			return append(dst, "null"...), ok
+		}
 	}
-}
-
-func printDays(dst []byte, c *cdc.Column, v cdc.Value) ([]byte, bool) {
-	return printSinceEpoch(dst, c, v, microsPerDay)
-}
-
-func printMilliseconds(dst []byte, c *cdc.Column, v cdc.Value) ([]byte, bool) {
-	return printSinceEpoch(dst, c, v, 1000)
-}
-
-func printMicroseconds(dst []byte, c *cdc.Column, v cdc.Value) ([]byte, bool) {
-	return printSinceEpoch(dst, c, v, 1)
 }
 
 func printDuration(dst []byte, _ *cdc.Column, v cdc.Value) ([]byte, bool) {

@@ -50,48 +50,18 @@ func (d *Decoder) Decode(dst []cdc.Change, message []byte, tables cdc.TableFilte
 	return d.reader.Done("maxwell", message, d.decode(dst, &e, tables), len(dst))
 }
 
+// envelopeNames starts with those that Take most often leaves over.
+var envelopeNames = []string{
+	"commit", "data", "old", "xid", "xoffset", "type", "database", "table", "ts",
+	"primary_key_columns", "position", "gtid", "server_id", "thread_id", "def", "sql", "charset",
+}
+
 func (e *envelope) read(field jsontext.Cursor) {
 	// Maxwell's own order is quicker to expect than to read.
 	e.database, e.table, e.kind, e.ts = field.Take(`"database":`), field.Take(`"table":`), field.Take(`"type":`), field.Take(`"ts":`)
 	e.xid, e.xoffset, e.data = field.Take(`"xid":`), field.Take(`"xoffset":`), field.Take(`"data":`)
-	for field.Next() {
-		switch v := field.Value; string(field.Name()) {
-		case "type":
-			e.kind = v
-		case "database":
-			e.database = v
-		case "table":
-			e.table = v
-		case "ts":
-			e.ts = v
-		case "data":
-			e.data = v
-		case "old":
-			e.old = v
-		case "primary_key_columns":
-			e.keyColumns = v
-		case "xid":
-			e.xid = v
-		case "xoffset":
-			e.xoffset = v
-		case "commit":
-			e.commit = v
-		case "position":
-			e.position = v
-		case "gtid":
-			e.gtid = v
-		case "server_id":
-			e.server = v
-		case "thread_id":
-			e.thread = v
-		case "def":
-			e.def = v
-		case "sql":
-			e.sql = v
-		case "charset":
-			e.charset = v
-		}
-	}
+	field.Scan(envelopeNames, &e.commit, &e.data, &e.old, &e.xid, &e.xoffset, &e.kind, &e.database, &e.table, &e.ts,
+		&e.keyColumns, &e.position, &e.gtid, &e.server, &e.thread, &e.def, &e.sql, &e.charset)
 }
 
 func (d *Decoder) decode(dst []cdc.Change, e *envelope, tables cdc.TableFilter) []cdc.Change {

@@ -46,34 +46,21 @@ func (d *Decoder) definition(def jsontext.Value) *cdc.Table {
 		Name:     r.Name(r.Member(def, "table"), "table"),
 		Charset:  r.String(r.Member(def, "charset")),
 	}
-	for column := r.Elements(r.Member(def, "columns")); len(table.Columns) <= jsonrow.MaxColumns && column.Next(); {
-		table.Columns = append(table.Columns, d.column(column.Value))
-	}
-	r.CompleteTable(table, def, r.Member(def, "primary-key"))
+	r.Define(table, r.Member(def, "columns"), r.Member(def, "primary-key"), definedColumn)
 	return table
 }
 
-func (d *Decoder) column(def jsontext.Value) (c cdc.Column) {
-	r := &d.reader
-	for field := r.Members(def); field.Next(); {
-		switch v := field.Value; string(field.Name()) {
-		case "name":
-			c.Name = r.String(v)
-		case "type":
-			c.Type = cdc.TypeNamed(r.String(v))
-		case "signed":
-			c.Unsigned = !r.IsTrue(v)
-		case "charset":
-			if charset := r.String(v); charset != "binary" {
-				c.Charset = charset
-			}
-		case "column-length":
-			c.Scale = int(r.Number(v))
-		case "enum-values":
-			for label := r.Elements(v); label.Next(); {
-				c.Labels = append(c.Labels, r.String(label.Value))
-			}
-		}
+func definedColumn(r *jsonrow.Reader, def jsontext.Value) cdc.Column {
+	signed := r.Member(def, "signed")
+	c := cdc.Column{
+		Name: r.String(r.Member(def, "name")), Type: cdc.TypeNamed(r.String(r.Member(def, "type"))),
+		Unsigned: !signed.IsNil() && !r.IsTrue(signed), Scale: int(r.Number(r.Member(def, "column-length"))),
+	}
+	if charset := r.String(r.Member(def, "charset")); charset != "binary" {
+		c.Charset = charset
+	}
+	for label := r.Elements(r.Member(def, "enum-values")); label.Next(); {
+		c.Labels = append(c.Labels, r.String(label.Value))
 	}
 	return c
 }

@@ -31,7 +31,8 @@ type EncoderConfig struct {
 }
 
 // Encoder is a [cdc.KeyEncoder] that prints changes as Maxwell does, and a
-// snapshot as a bootstrap.
+// snapshot as a bootstrap. The columns are those of the row's own layout, so an
+// enriched row is printed whole.
 type Encoder struct {
 	config EncoderConfig
 	tables jsonrow.PerTable[*tableText]
@@ -71,7 +72,7 @@ func (e *Encoder) Append(dst []byte, c *cdc.Change) ([]byte, error) {
 	if int(c.Op) >= len(typeNames) || typeNames[c.Op] == "" || c.Op == cdc.OpTruncate && !e.config.Truncates {
 		return dst, nil
 	}
-	t := e.tables.Get(c.Table, newTableText)
+	c, t := e.tables.Get(c, newTableText)
 	dst = append(append(append(dst, t.start...), `,"type":"`...), typeNames[c.Op]...)
 	dst = jsonrow.AppendInt(dst, `","ts":`, max(c.Time.Unix(), 0))
 	dst = e.appendOrigin(dst, c)
@@ -183,10 +184,10 @@ func isZeroDate(v cdc.Value) bool {
 // A row of a table without a primary key has no record key. Maxwell gives it a
 // random one, which would scatter the table's rows over the partitions.
 func (e *Encoder) AppendKey(dst []byte, c *cdc.Change) ([]byte, error) {
+	c, t := e.tables.Get(c, newTableText)
 	if !c.Op.IsRow() || len(c.Table.Key) == 0 {
 		return dst, nil
 	}
-	t := e.tables.Get(c.Table, newTableText)
 	dst = append(dst, t.start...)
 	for n, i := range c.Table.Key {
 		dst = jsonrow.AppendValue(append(dst, t.keyLabels[n]...), jsonrow.Latest(c, i))

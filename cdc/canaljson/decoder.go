@@ -33,33 +33,10 @@ type envelope struct {
 	data, old, key, types, isDDL, sql jsontext.Value
 }
 
+var envelopeNames = []string{"type", "database", "table", "es", "gtid", "data", "old", "pkNames", "mysqlType", "isDdl", "sql"}
+
 func (e *envelope) read(field jsontext.Cursor) {
-	for field.Next() {
-		switch v := field.Value; string(field.Name()) {
-		case "type":
-			e.kind = v
-		case "database":
-			e.database = v
-		case "table":
-			e.table = v
-		case "es":
-			e.made = v
-		case "gtid":
-			e.gtid = v
-		case "data":
-			e.data = v
-		case "old":
-			e.old = v
-		case "pkNames":
-			e.key = v
-		case "mysqlType":
-			e.types = v
-		case "isDdl":
-			e.isDDL = v
-		case "sql":
-			e.sql = v
-		}
-	}
+	field.Scan(envelopeNames, &e.kind, &e.database, &e.table, &e.made, &e.gtid, &e.data, &e.old, &e.key, &e.types, &e.isDDL, &e.sql)
 }
 
 // Decode implements [cdc.Decoder], with a change for each row of the message.

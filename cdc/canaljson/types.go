@@ -1,7 +1,7 @@
 package canaljson
 
 import (
-	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"unicode"
@@ -77,14 +77,10 @@ func readLatin1(kind cdc.Kind) jsonrow.Converter {
 // maxLabelSize is MySQL's limit. It bounds what a short number can stand for.
 const maxLabelSize = 1020
 
-var quotedLabel = regexp.MustCompile(`(?s)'(?:[^'\\]|''|\\.)*'`)
-
 func labels(declared string) []string {
-	list := quotedLabel.FindAllString(declared, -1)
-	for i, quoted := range list {
-		if list[i] = jsonrow.UnquoteLabel(quoted); len(list[i]) > maxLabelSize {
-			return nil
-		}
+	list := jsonrow.Labels(declared)
+	if slices.ContainsFunc(list, func(label string) bool { return len(label) > maxLabelSize }) {
+		return nil
 	}
 	return list
 }

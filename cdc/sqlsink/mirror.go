@@ -196,8 +196,8 @@ func (m *Mirror) attempt(ctx context.Context, do func() error) error {
 		return nil
 	}
 	m.target.disconnect()
-	for c := range maps.Values(m.copies) {
-		c.forget()
+	for _, c := range m.copies {
+		c.layout = nil
 	}
 	if ctx.Err() != nil {
 		return ctx.Err()

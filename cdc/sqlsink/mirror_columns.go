@@ -10,16 +10,12 @@ import (
 	"strings"
 
 	"github.com/dimflow/dimflow/cdc"
+	"github.com/dimflow/dimflow/internal/codec/jsonrow"
 )
 
 func canonicalCollation(name string) string { return strings.Replace(name, "utf8_", "utf8mb3_", 1) }
 
 func charsetOf(collation string) string { return strings.Split(collation, "_")[0] }
-
-var (
-	quotedLabel  = regexp.MustCompile(`'((?:[^']|'')*)'`)
-	labelEscapes = strings.NewReplacer(`''`, `'`, `\\`, `\`, `\n`, "\n", `\r`, "\r", `\0`, "\x00")
-)
 
 // describe returns a table's columns and key, or nil if there is no such table.
 // Of a default it tells only that there is one.
@@ -58,9 +54,7 @@ func describedColumn(row []string) cdc.Column {
 		c.Default = cdc.Text("")
 	}
 	if c.Type == cdc.TypeEnum || c.Type == cdc.TypeSet {
-		for _, match := range quotedLabel.FindAllStringSubmatch(declared, -1) {
-			c.Labels = append(c.Labels, labelEscapes.Replace(match[1]))
-		}
+		c.Labels = jsonrow.Labels(declared)
 		c.Charset, c.Collation = cmp.Or(c.Charset, "binary"), cmp.Or(c.Collation, "binary")
 		return c
 	}

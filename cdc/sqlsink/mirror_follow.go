@@ -30,8 +30,6 @@ type mirrorCopy struct {
 	key    []int
 }
 
-func (c *mirrorCopy) forget() { c.layout = nil }
-
 func (c *mirrorCopy) spare(role string) string {
 	return fmt.Sprintf("%s%s_%.8x", mirrorPrefix, role, sha256.Sum256([]byte(c.name)))
 }
@@ -201,7 +199,7 @@ func (m *Mirror) markPending(ctx context.Context, c *mirrorCopy, t *cdc.Table) e
 
 // settle ends a rebuild, if there is one, and drops its spare tables.
 func (m *Mirror) settle(ctx context.Context, c *mirrorCopy) error {
-	if c.forget(); !c.pending {
+	if c.layout = nil; !c.pending {
 		return nil
 	}
 	err := m.target.exec(ctx, "DROP TABLE IF EXISTS "+c.spare("new")+", "+c.spare("old"))

@@ -14,8 +14,8 @@ import (
 	"github.com/dimflow/dimflow/internal/util/pause"
 )
 
-// ErrNotPickedUp says that no Maxwell started on a request, which was then withdrawn.
-var ErrNotPickedUp = errors.New("no Maxwell picked the request up")
+// errNotPickedUp says that no Maxwell started on a request, which was then withdrawn.
+var errNotPickedUp = errors.New("no Maxwell picked the request up")
 
 // Config configures a [Client]. The zero value suits a Maxwell with its defaults.
 type Config struct {
@@ -110,14 +110,14 @@ func (c *Client) Run(ctx context.Context, database string, tables []string, repo
 	}
 	ignored := 0
 	for _, table := range tables {
-		result := Result{Table: table, Err: fmt.Errorf("not asked for, as %w twice before", ErrNotPickedUp)}
+		result := Result{Table: table, Err: fmt.Errorf("not asked for, as %w twice before", errNotPickedUp)}
 		if ignored < 2 {
 			result.Rows, result.Err = c.bootstrap(ctx, database, table)
 		}
 		if result.Err != nil && ctx.Err() != nil {
 			return ctx.Err()
 		}
-		if errors.Is(result.Err, ErrNotPickedUp) {
+		if errors.Is(result.Err, errNotPickedUp) {
 			ignored++
 		} else if result.Err == nil {
 			ignored = 0

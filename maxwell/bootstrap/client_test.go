@@ -81,7 +81,7 @@ func TestNoMaxwell(t *testing.T) {
 	r := newRig(t, "", bootstrap.Config{PickupTimeout: time.Millisecond})
 	results := r.run("a", "a", "a")
 	for _, result := range results {
-		assert.ErrorIs(t, result.Err, bootstrap.ErrNotPickedUp)
+		assert.ErrorContains(t, result.Err, "no Maxwell picked the request up")
 	}
 	assert.ErrorContains(t, results[1].Err, `client_id "maxwell"`)
 	assert.ErrorContains(t, results[2].Err, "not asked for")

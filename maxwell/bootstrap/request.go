@@ -117,7 +117,7 @@ func (c *Client) judge(ctx context.Context, id int64, p progress, idle time.Dura
 	// If that fails, or Maxwell has just started, the next poll tells.
 	withdrawn, _ := c.withdraw(ctx, id)
 	return withdrawn, fmt.Errorf("%w in %v: see that one runs on this MySQL, with client_id %q and a bootstrapper, and is not stuck on an earlier request",
-		ErrNotPickedUp, c.config.PickupTimeout, c.config.ClientID)
+		errNotPickedUp, c.config.PickupTimeout, c.config.ClientID)
 }
 
 func (c *Client) withdraw(ctx context.Context, id int64) (bool, error) {

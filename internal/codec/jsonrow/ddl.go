@@ -49,4 +49,15 @@ func UnquoteLabel(quoted string) string {
 	return labelEscapes.Replace(strings.TrimSuffix(strings.TrimPrefix(quoted, "'"), "'"))
 }
 
+// Labels returns those of a type such as enum('a','b').
+func Labels(declared string) []string {
+	labels := quotedLabel.FindAllString(declared, -1)
+	for i, quoted := range labels {
+		labels[i] = UnquoteLabel(quoted)
+	}
+	return labels
+}
+
+var quotedLabel = regexp.MustCompile(`(?s)'(?:[^'\\]|''|\\.)*'`)
+
 var labelEscapes = strings.NewReplacer(`''`, `'`, `\'`, `'`, `\\`, `\`, `\n`, "\n", `\r`, "\r", `\0`, "\x00")

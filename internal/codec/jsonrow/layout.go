@@ -29,7 +29,7 @@ type layout struct {
 }
 
 func (l *layout) lacks(f field) bool {
-	_, ok := l.index[string(f.Name)]
+	_, ok := l.index[string(f.name)]
 	return !ok
 }
 
@@ -61,7 +61,7 @@ func (r *Reader) header(in *Images) *header {
 func (r *Reader) layout(in *Images) *layout {
 	key := binary.AppendUvarint(r.key[:0], in.header.id)
 	for i := range r.main {
-		key = rowkey.Append(key, r.main[i].Name)
+		key = rowkey.Append(key, r.main[i].name)
 	}
 	r.keep(key)
 	l := r.layouts.Entries[string(key)]
@@ -87,19 +87,27 @@ func (r *Reader) newLayout(in *Images) *layout {
 	table := &cdc.Table{Database: in.Database, Name: in.Table, Columns: make([]cdc.Column, len(r.main))}
 	l := &layout{table: table, index: make(map[string]int, len(r.main)), converters: make([]Converter, len(r.main))}
 	for i, f := range r.main {
-		name := string(f.Name)
+		name := string(f.name)
 		table.Columns[i].Name, l.index[name], l.converters[i] = name, i, in.header.converters[name]
 		l.labels = append(l.labels, jsontext.Label(name))
 	}
-	r.CompleteTable(table, in.Main, in.Key)
+	r.completeTable(table, in.Main, in.Key)
 	return l
 }
 
-// CompleteTable checks the columns that were read from the given place, and
+// Define gives a table the columns and the key of a DDL message's two arrays.
+func (r *Reader) Define(table *cdc.Table, columns, key jsontext.Value, read func(*Reader, jsontext.Value) cdc.Column) {
+	for column := r.Elements(columns); len(table.Columns) <= maxColumns && column.Next(); {
+		table.Columns = append(table.Columns, read(r, column.Value))
+	}
+	r.completeTable(table, columns, key)
+}
+
+// completeTable checks the columns that were read from the given place, and
 // sets the key from an array of names, if the table has them all.
-func (r *Reader) CompleteTable(table *cdc.Table, columns, key jsontext.Value) {
-	if len(table.Columns) > MaxColumns {
-		r.Failf(columns, "a table has more than %d columns", MaxColumns)
+func (r *Reader) completeTable(table *cdc.Table, columns, key jsontext.Value) {
+	if len(table.Columns) > maxColumns {
+		r.Failf(columns, "a table has more than %d columns", maxColumns)
 	}
 	index := make(map[string]int, len(table.Columns))
 	for i := range table.Columns {

@@ -1,8 +1,9 @@
 package jsonrow
 
 import (
+	"cmp"
+	"slices"
 	"strconv"
-	"strings"
 
 	"github.com/dimflow/dimflow/cdc"
 	"github.com/dimflow/dimflow/internal/codec/jsontext"
@@ -11,25 +12,57 @@ import (
 // PerTable remembers what an encoder has prepared for each layout, within a
 // budget. The zero value is ready to use.
 type PerTable[T any] struct {
-	cache     Cache[*cdc.Table, T]
-	lastTable *cdc.Table
-	last      T
+	cache   Cache[layouts, prepared[T]]
+	lastKey layouts
+	last    prepared[T]
+	aligned cdc.Change
 }
 
-// Get returns what was prepared for table. For a new one it calls prepare,
-// which also says about how many bytes its result holds.
-func (p *PerTable[T]) Get(table *cdc.Table, prepare func(*cdc.Table) (T, int)) T {
-	if table == p.lastTable {
-		return p.last
+// layouts are a change's Table and its row's, which differ once a column is added to the row.
+type layouts struct{ change, row *cdc.Table }
+
+type prepared[T any] struct {
+	table *cdc.Table
+	text  T
+}
+
+// Get returns c with its Table and both images in the layout of its row, so that
+// one index is one column in all three, and what was prepared for that layout.
+// For a new one it calls prepare, which also says about how many bytes its
+// result holds. The change is valid until the next call.
+func (p *PerTable[T]) Get(c *cdc.Change, prepare func(*cdc.Table) (T, int)) (*cdc.Change, T) {
+	key := layouts{c.Table, cmp.Or(c.Row().Table(), c.Table)}
+	if key != p.lastKey {
+		entry, ok := p.cache.Entries[key]
+		if !ok {
+			var size int
+			entry.table = key.merged()
+			entry.text, size = prepare(entry.table)
+			p.cache.Put(key, entry, size+(len(key.row.Columns)+1)*columnSize, layoutBudget)
+		}
+		p.lastKey, p.last = key, entry
 	}
-	prepared, ok := p.cache.Entries[table]
-	if !ok {
-		var size int
-		prepared, size = prepare(table)
-		p.cache.Put(table, prepared, size+(len(table.Columns)+1)*columnSize, layoutBudget)
+	if key.row == c.Table && (c.Before.IsZero() || c.Before.Table() == c.Table) {
+		return c, p.last.text
 	}
-	p.lastTable, p.last = table, prepared
-	return prepared
+	p.aligned = *c
+	if p.aligned.Table = p.last.table; !c.Before.IsZero() && c.Before.Table() != key.row {
+		p.aligned.Before = cdc.NewRow(key.row).Fill(c.Before)
+	}
+	return &p.aligned, p.last.text
+}
+
+// merged returns the row's columns under the change's name and, if they include it, its key.
+func (l layouts) merged() *cdc.Table {
+	table := *l.row
+	table.Database, table.Name, table.Key = l.change.Database, l.change.Name, nil
+	for _, name := range KeyNames(l.change) {
+		table.Key = append(table.Key, table.Index(name))
+	}
+	if table.Key == nil || slices.Contains(table.Key, -1) {
+		table.Key = l.row.Key
+	}
+	return &table
 }
 
 // Label returns the text that comes before a member's value: ,"name":
@@ -69,13 +102,7 @@ func AppendValue(dst []byte, v cdc.Value) []byte {
 	case cdc.KindText, cdc.KindDate, cdc.KindTime, cdc.KindDateTime, cdc.KindTimestamp:
 		return jsontext.AppendJavaString(dst, v.String())
 	case cdc.KindSet:
-		start := len(dst)
-		if v.String() != "" {
-			for label := range strings.SplitSeq(v.String(), ",") {
-				dst = jsontext.AppendJavaString(append(dst, ','), label)
-			}
-		}
-		return Enclose(dst, start, '[', ']')
+		return jsontext.AppendSet(dst, v.String(), jsontext.AppendJavaString)
 	default:
 		return v.AppendJSON(dst)
 	}

@@ -12,8 +12,8 @@ import (
 )
 
 const (
-	// MaxColumns is the most columns in a row, as in MySQL.
-	MaxColumns = 4096
+	// maxColumns is the most columns in a row, as in MySQL.
+	maxColumns = 4096
 
 	longestRecent = 256
 

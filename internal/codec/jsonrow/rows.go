@@ -9,8 +9,8 @@ import (
 
 // field is one column of one image in a message.
 type field struct {
-	Name  []byte
-	Value jsontext.Value
+	name  []byte
+	value jsontext.Value
 }
 
 var kinds = [...]cdc.Kind{
@@ -86,14 +86,14 @@ func (r *Reader) readByName(in *Images) *layout {
 	if l != nil && slices.ContainsFunc(r.other, l.lacks) {
 		for _, f := range r.other {
 			if l.lacks(f) {
-				r.main = append(r.main, field{Name: f.Name})
+				r.main = append(r.main, field{name: f.name})
 			}
 		}
 		l = r.layout(in)
 	}
 	r.values = r.values[:0]
 	for i := range r.main {
-		r.values = append(r.values, r.main[i].Value)
+		r.values = append(r.values, r.main[i].value)
 	}
 	if l != nil && r.latest.Entries[in.header.id] != l {
 		r.latest.Put(in.header.id, l, l.size, layoutBudget)
@@ -102,11 +102,11 @@ func (r *Reader) readByName(in *Images) *layout {
 }
 
 func (r *Reader) fields(dst []field, object jsontext.Value) []field {
-	for member := r.Members(object); len(dst) <= MaxColumns && member.Next(); {
-		dst = append(dst, field{Name: member.Name(), Value: member.Value})
+	for member := r.Members(object); len(dst) <= maxColumns && member.Next(); {
+		dst = append(dst, field{name: member.Name(), value: member.Value})
 	}
-	if len(dst) > MaxColumns {
-		r.Failf(object, "a row has more than %d columns", MaxColumns)
+	if len(dst) > maxColumns {
+		r.Failf(object, "a row has more than %d columns", maxColumns)
 	}
 	return dst
 }
@@ -116,11 +116,11 @@ func (r *Reader) reorder(l *layout, overlay bool) []jsontext.Value {
 	r.ordered = slices.Grow(r.ordered[:0], len(r.values))[:len(r.values)]
 	clear(r.ordered)
 	for _, f := range r.other {
-		slot := &r.ordered[l.index[string(f.Name)]]
+		slot := &r.ordered[l.index[string(f.name)]]
 		if slot.Kind != jsontext.Missing {
-			r.Failf(f.Value, twice, f.Name)
+			r.Failf(f.value, twice, f.name)
 		}
-		*slot = f.Value
+		*slot = f.value
 	}
 	for i := range r.ordered {
 		if overlay && r.ordered[i].Kind == jsontext.Missing {

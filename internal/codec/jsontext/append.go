@@ -4,6 +4,7 @@
 package jsontext
 
 import (
+	"strings"
 	"unicode/utf16"
 	"unicode/utf8"
 )
@@ -35,6 +36,18 @@ func AppendJavaStrings(dst []byte, list []string) []byte {
 			dst = append(dst, ',')
 		}
 		dst = AppendJavaString(dst, s)
+	}
+	return append(dst, ']')
+}
+
+// AppendSet appends the comma-separated labels of a SET as an array.
+func AppendSet(dst []byte, labels string, appendLabel func([]byte, string) []byte) []byte {
+	dst = append(dst, '[')
+	for label, more := "", labels != ""; more; {
+		label, labels, more = strings.Cut(labels, ",")
+		if dst = appendLabel(dst, label); more {
+			dst = append(dst, ',')
+		}
 	}
 	return append(dst, ']')
 }

@@ -31,11 +31,7 @@ func (p *Parser) Elements(v Value) Cursor {
 // Member returns the value of an object's last member of that name. It walks
 // the whole object, so it suits the messages that are rare.
 func (p *Parser) Member(object Value, name string) (v Value) {
-	for member := p.Members(object); member.Next(); {
-		if string(member.Name()) == name {
-			v = member.Value
-		}
-	}
+	p.Members(object).Scan([]string{name}, &v)
 	return v
 }
 
@@ -78,6 +74,21 @@ func (c *Cursor) Take(label string) Value {
 	end, kind, escaped := p.value(data, start, data[start], 1)
 	c.Value, c.at = Value{int32(start), int32(end), kind, escaped}, end
 	return c.Value
+}
+
+// Scan reads the rest of an object, and stores the value of the member names[i]
+// in *values[i]. It returns how many members it has read, of any name.
+func (c Cursor) Scan(names []string, values ...*Value) (members int) {
+	for ; c.Next(); members++ {
+		name := c.Name()
+		for i := range names {
+			if string(name) == names[i] {
+				*values[i] = c.Value
+				break
+			}
+		}
+	}
+	return members
 }
 
 // Name returns the current member's name.

@@ -2,16 +2,17 @@ package jsontext
 
 import (
 	"fmt"
+	"strconv"
 	"unicode/utf8"
 )
 
 const (
-	// MaxDepth is the deepest nesting that a Parser takes: the 100 levels of
+	// maxDepth is the deepest nesting that a Parser takes: the 100 levels of
 	// MySQL's JSON, and room for a message around them.
-	MaxDepth = 128
+	maxDepth = 128
 
-	// MaxSize is the longest text that a Parser takes, in bytes.
-	MaxSize = 1<<28 - 1
+	// maxSize is the longest text that a Parser takes, in bytes.
+	maxSize = 1<<28 - 1
 
 	keptScratch = 1 << 20
 
@@ -67,8 +68,8 @@ func (p *Parser) Parse(data []byte) Cursor {
 	p.data = data
 	i, first := space(data, 0)
 	switch {
-	case len(data) > MaxSize:
-		p.fail(MaxSize, "the message is larger than 256 MiB")
+	case len(data) > maxSize:
+		p.fail(maxSize, "the message is larger than 256 MiB")
 	case !utf8.Valid(data):
 		p.badUTF8()
 	case first != '{':
@@ -119,7 +120,7 @@ func (p *Parser) syntax(i int, cause string) int {
 }
 
 func (p *Parser) tooDeep(i int) int {
-	p.fail(i, fmt.Sprintf("the JSON is nested more than %d levels deep", MaxDepth))
+	p.fail(i, fmt.Sprintf("the JSON is nested more than %d levels deep", maxDepth))
 	return -1
 }
 
@@ -174,8 +175,10 @@ func (p *Parser) IsTrue(v Value) bool { return v.Kind == Bool && p.data[v.start]
 
 // Int returns an integer that fits 64 bits, or else 0 and false.
 func (p *Parser) Int(v Value) (int64, bool) {
-	if v.Kind != Integer {
-		return 0, false
+	if v.Kind == Integer && int(v.end-v.start) <= len("-9223372036854775808") {
+		if n, err := strconv.ParseInt(string(p.Raw(v)), 10, 64); err == nil {
+			return n, true
+		}
 	}
-	return parseInt(p.Raw(v))
+	return 0, false
 }

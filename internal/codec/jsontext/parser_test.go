@@ -93,9 +93,9 @@ func TestDepthLimit(t *testing.T) {
 	nested := func(depth int) []byte {
 		return []byte(`{"a":` + strings.Repeat("[", depth-1) + strings.Repeat("]", depth-1) + "}")
 	}
-	_, err := tree(nested(MaxDepth))
+	_, err := tree(nested(maxDepth))
 	require.NoError(t, err)
-	for _, depth := range []int{MaxDepth + 1, 1_000_000} {
+	for _, depth := range []int{maxDepth + 1, 1_000_000} {
 		_, err = tree(nested(depth))
 		assert.EqualError(t, err, "byte 133: the JSON is nested more than 128 levels deep")
 	}

@@ -136,7 +136,7 @@ func (p *Parser) value(data []byte, i int, first byte, depth int) (end int, kind
 		return p.word(data, i, "false"), Bool, false
 	case first != '{' && first != '[':
 		return p.syntax(i, "a value is expected"), 0, false
-	case depth == MaxDepth:
+	case depth == maxDepth:
 		return p.tooDeep(i), 0, false
 	case first == '{':
 		return p.object(data, i, depth+1), Object, false

@@ -3,7 +3,6 @@ package jsontext
 import (
 	"bytes"
 	"encoding/hex"
-	"strconv"
 	"unicode/utf16"
 	"unicode/utf8"
 )
@@ -83,18 +82,6 @@ func Compact(dst, text []byte) ([]byte, bool) {
 		return dst, false
 	}
 	return appendCompact(dst, text), true
-}
-
-// parseInt takes a well-formed integer.
-func parseInt(text []byte) (int64, bool) {
-	if len(text) > len("-9223372036854775808") {
-		return 0, false
-	}
-	n, err := strconv.ParseInt(string(text), 10, 64)
-	if err != nil {
-		return 0, false
-	}
-	return n, true
 }
 
 // IsNumber reports whether text is a number as JSON writes it.
