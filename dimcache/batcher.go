@@ -35,6 +35,17 @@ func (t *tasks) start(task func()) bool {
 
 func (t *tasks) closed() bool { return t.ctx.Err() != nil }
 
+// explain names the cause of an error from work that Close or a timeout may have ended.
+func (t *tasks) explain(ctx context.Context, timeout time.Duration, err error) error {
+	switch {
+	case err != nil && t.closed():
+		return errClosed
+	case err != nil && ctx.Err() != nil:
+		return cdc.Retryable(fmt.Errorf("the store gave no answer within LoadTimeout (%v): %w", timeout, err))
+	}
+	return err
+}
+
 func (t *tasks) close() {
 	t.mu.Lock()
 	t.cancel()
@@ -42,14 +53,11 @@ func (t *tasks) close() {
 	t.running.Wait()
 }
 
-// turns is a semaphore.
-type turns chan struct{}
-
-// batcher merges the requests that wait for a turn into one call. A request
+// batcher merges the requests that wait for a free slot into one call. A request
 // never joins a call that has begun, so its answer is no older than itself.
 type batcher[K, V any] struct {
 	tasks *tasks
-	turns turns
+	slots chan struct{}                                    // one for each call that may run at once
 	do    func(ctx context.Context, keys []K) ([]V, error) // one answer for each key
 
 	// timeout, if set, bounds a batch, which then also ends with its last caller.
@@ -92,7 +100,7 @@ func (b *batcher[K, V]) get(ctx context.Context, keys ...K) ([]V, error) {
 func (b *batcher[K, V]) join(keys []K) (joined *batch[K, V], offset int) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.open == nil || len(b.open.keys)+len(keys) > keysPerCommand {
+	if b.open == nil || len(b.open.keys)+len(keys) > maxKeysPerCommand {
 		next, ctx := &batch[K, V]{done: make(chan struct{}), cancel: func() {}}, b.tasks.ctx
 		if b.timeout > 0 {
 			ctx, next.cancel = context.WithTimeout(ctx, b.timeout)
@@ -124,8 +132,8 @@ func (b *batcher[K, V]) run(ctx context.Context, next *batch[K, V]) {
 	defer close(next.done)
 	defer next.cancel()
 	select {
-	case b.turns <- struct{}{}:
-		defer func() { <-b.turns }()
+	case b.slots <- struct{}{}:
+		defer func() { <-b.slots }()
 	case <-ctx.Done():
 	}
 	b.mu.Lock()
@@ -137,11 +145,5 @@ func (b *batcher[K, V]) run(ctx context.Context, next *batch[K, V]) {
 	if next.err = ctx.Err(); next.err == nil {
 		next.answers, next.err = b.do(ctx, next.keys)
 	}
-	switch {
-	case next.err == nil:
-	case b.tasks.closed():
-		next.err = errClosed
-	case ctx.Err() != nil:
-		next.err = cdc.Retryable(fmt.Errorf("the store gave no answer within LoadTimeout (%v): %w", b.timeout, next.err))
-	}
+	next.err = b.tasks.explain(ctx, b.timeout, next.err)
 }

@@ -41,10 +41,10 @@ type core struct {
 	tablesMu sync.Mutex                             // held to replace tables
 	tables   atomic.Pointer[map[string]*tableState] // under each spelling that callers use
 
-	loadTurns turns
-	describes *batcher[string, described]
-	reads     *batcher[string, string]
-	flights   sync.Map // lease token to *flight
+	loadSlots   chan struct{}
+	describing  chan struct{} // a lock, so that a herd at the start describes its table once
+	reads       *batcher[string, string]
+	sharedLoads sync.Map // lease token to *sharedLoad
 
 	redisDown   atomic.Bool
 	lastWarning atomic.Int64
@@ -102,11 +102,10 @@ func newCore(store dim.Finder, config Config) (*core, error) {
 	if err = cmp.Or(err, configErr); err != nil {
 		return nil, fmt.Errorf("dimcache: Config: %w", err)
 	}
-	c := &core{store: store, config: config, template: template, tasks: newTasks(), loadTurns: make(turns, config.MaxLoads)}
+	c := &core{store: store, config: config, template: template, tasks: newTasks()}
+	c.loadSlots, c.describing = make(chan struct{}, config.MaxLoads), make(chan struct{}, 1)
 	c.tables.Store(&map[string]*tableState{})
-	c.describes = storeBatcher(c, c.describeAll)
-	c.describes.turns = make(turns, 1) // So a herd at the start describes its table once.
-	c.reads = &batcher[string, string]{tasks: c.tasks, turns: make(turns, concurrentReads), do: c.readRedis}
+	c.reads = &batcher[string, string]{tasks: c.tasks, slots: make(chan struct{}, concurrentReads), do: c.readRedis}
 	return c, nil
 }
 
@@ -140,7 +139,7 @@ func (c *Cache) InvalidateTable(ctx context.Context, table string) error {
 	if c.local != nil {
 		defer c.local.dropAll()
 	}
-	return failure("invalidate", table, c.redis.sweep(ctx, c.template.prefix(table)))
+	return failure("invalidate", table, c.redis.clearTable(ctx, c.template.prefix(table)))
 }
 
 func failure(action, table string, err error) error {

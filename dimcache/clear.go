@@ -30,36 +30,36 @@ func (k *staleKeys) addRow(forms []keyForm, values []string) {
 	}
 }
 
+func (s *server) deleteKeys(ctx context.Context, keys ...string) error {
+	return s.delete(ctx, staleKeys{plain: keys})
+}
+
 func (s *server) delete(ctx context.Context, keys staleKeys) error {
-	pairs, plain := keysPerCommand, keysPerCommand
-	if s.cluster {
-		pairs, plain = 2, 1 // A command's keys must be in one slot.
-	}
-	commands := make([]rueidis.Completed, 0, len(keys.pairs)/pairs+len(keys.plain)/plain+2)
-	for chunk := range slices.Chunk(keys.pairs, pairs) {
+	var commands []rueidis.Completed
+	for chunk := range slices.Chunk(keys.pairs, s.keysPerCommand(2)) {
 		commands = append(commands, s.client.B().Del().Key(chunk...).Build())
 	}
-	for chunk := range slices.Chunk(keys.plain, plain) {
+	for chunk := range slices.Chunk(keys.plain, s.keysPerCommand(1)) {
 		commands = append(commands, s.client.B().Del().Key(chunk...).Build())
 	}
 	return s.exec(ctx, commands...)
 }
 
-// sweep deletes all that is cached of a table. Side keys go first: a load that
+// clearTable deletes all that is cached of a table. Side keys go first: a load that
 // began earlier has then either lost its lease, or filled a key that the second
 // pass finds. Index entries go with their publication.
-func (s *server) sweep(ctx context.Context, prefix string) error {
-	if err := s.delete(ctx, staleKeys{plain: []string{publicationPrefix + prefix}}); err != nil {
+func (s *server) clearTable(ctx context.Context, prefix string) error {
+	if err := s.deleteKeys(ctx, publicationPrefix+prefix); err != nil {
 		return err
 	}
 	err := s.scan(ctx, sidePrefix+"*"+quoteGlob(prefix)+"*", func(keys []string) error {
 		keys = slices.DeleteFunc(keys, func(side string) bool { return !strings.HasPrefix(dataKey(side), prefix) })
-		return s.delete(ctx, staleKeys{plain: keys})
+		return s.deleteKeys(ctx, keys...)
 	})
 	if err != nil {
 		return err
 	}
-	return s.scan(ctx, quoteGlob(prefix)+"*", func(keys []string) error { return s.delete(ctx, staleKeys{plain: keys}) })
+	return s.scan(ctx, quoteGlob(prefix)+"*", func(keys []string) error { return s.deleteKeys(ctx, keys...) })
 }
 
 var quoteGlob = strings.NewReplacer(`\`, `\\`, `*`, `\*`, `?`, `\?`, `[`, `\[`, `]`, `\]`).Replace
@@ -72,7 +72,7 @@ func (s *server) scan(ctx context.Context, pattern string, visit func(keys []str
 	}
 	for _, node := range nodes {
 		for cursor, more := uint64(0), true; more; more = cursor != 0 {
-			page, err := node.do(ctx, node.client.B().Scan().Cursor(cursor).Match(pattern).Count(2*keysPerCommand).Build())[0].AsScanEntry()
+			page, err := node.do(ctx, node.client.B().Scan().Cursor(cursor).Match(pattern).Count(2*maxKeysPerCommand).Build())[0].AsScanEntry()
 			if err != nil {
 				return redisError(err)
 			}
@@ -124,7 +124,7 @@ func (s *server) primaries(ctx context.Context) ([]*server, error) {
 // shardKeys returns, for each primary, a key of ours that it holds.
 func (s *server) shardKeys(ctx context.Context) ([]string, error) {
 	if !s.cluster {
-		return []string{fencePrefix}, nil
+		return []string{waitKeyPrefix}, nil
 	}
 	ranges, err := s.do(ctx, s.client.B().ClusterSlots().Build())[0].ToArray()
 	if err != nil {
@@ -140,7 +140,7 @@ func (s *server) shardKeys(ctx context.Context) ([]string, error) {
 		if primary := fields[2].String(); !seen[primary] {
 			seen[primary] = true
 			slot, _ := fields[0].AsInt64()
-			keys = append(keys, fencePrefix+"{"+slotTag(uint16(slot%clusterSlots))+"}")
+			keys = append(keys, waitKeyPrefix+"{"+slotTag(uint16(slot%clusterSlots))+"}")
 		}
 	}
 	return keys, nil

@@ -100,6 +100,6 @@ func clusterFailover(t *testing.T, b backend, primaries []node) {
 	retry := cdc.RetryPolicy{Limit: patient}
 	require.NoError(t, retry.Do(r.ctx, nil, "truncate", func() error { return r.writer.Truncate(r.ctx, users.Name) }))
 	for _, key := range keys {
-		assert.Empty(t, r.held(r.key(key[0])), "the sweep reaches the new primary")
+		assert.Empty(t, r.held(r.key(key[0])), "the clearing reaches the new primary")
 	}
 }

@@ -34,10 +34,10 @@ type Config struct {
 	LocalBytes int
 
 	// MaxLoads is the most queries that run on the store at once. Lookups that
-	// wait their turn share a query. The default is 8.
+	// must wait share a query. The default is 8.
 	MaxLoads int
 
-	// LoadTimeout bounds a query of the store, with its wait for a turn. The
+	// LoadTimeout bounds a query of the store, with its wait for MaxLoads. The
 	// default is 30 s.
 	LoadTimeout time.Duration
 

@@ -33,7 +33,7 @@ func TestKeyLayouts(t *testing.T) {
 			continue
 		}
 		require.NoError(t, err)
-		form := template.form("Dim_X", []string{"A", "b"})
+		form := template.javaForms("Dim_X", []string{"A", "b"})[0]
 		assert.Equal(t, want, form.key([]string{"1", "2"}))
 		assert.Equal(t, []string{want, want}, form.keys([][]string{{"1", "2"}, {"1", "2"}}))
 	}

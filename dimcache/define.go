@@ -17,10 +17,10 @@ import (
 // or changes its columns, it also clears all that is cached of it.
 func (v *Invalidator) Define(ctx context.Context, table dim.Table) (dim.Table, error) {
 	name, columns := strings.ToUpper(table.Name), canonical(table.Columns)
-	// The mark outlives a crash between the DDL and the sweep, after which the
+	// The note outlives a crash between the DDL and the clearing, after which the
 	// table would look unchanged.
-	mark := sweepMarkPrefix + v.template.prefix(name)
-	due, err := v.markIfAltered(ctx, mark, name, columns)
+	note := clearDuePrefix + v.template.prefix(name)
+	due, err := v.noteIfAltered(ctx, note, name, columns)
 	if err != nil {
 		return dim.Table{}, err
 	}
@@ -30,10 +30,10 @@ func (v *Invalidator) Define(ctx context.Context, table dim.Table) (dim.Table, e
 	}
 	v.warnOfUnknownColumns(stored)
 	if due {
-		if err := v.sweep(ctx, name); err != nil {
+		if err := v.clearTable(ctx, name); err != nil {
 			return dim.Table{}, err
 		}
-		err = v.redis.delete(ctx, staleKeys{plain: []string{mark}})
+		err = v.redis.deleteKeys(ctx, note)
 	} else {
 		err = v.publish(ctx, []string{name})
 	}
@@ -46,8 +46,8 @@ func (v *Invalidator) Define(ctx context.Context, table dim.Table) (dim.Table, e
 	return stored, nil
 }
 
-// markIfAltered reports whether a sweep is due, for this change or an earlier one.
-func (v *Invalidator) markIfAltered(ctx context.Context, mark, table string, columns []string) (bool, error) {
+// noteIfAltered reports whether the table must be cleared, for this change or an earlier one.
+func (v *Invalidator) noteIfAltered(ctx context.Context, note, table string, columns []string) (bool, error) {
 	stored, err := v.Describe(ctx, table)
 	if err != nil && !errors.Is(err, dim.ErrNoTable) {
 		return false, err
@@ -57,13 +57,13 @@ func (v *Invalidator) markIfAltered(ctx context.Context, mark, table string, col
 	v.mu.Unlock()
 	isNew := func(column string) bool { return !slices.Contains(stored.Columns, column) }
 	if known && !slices.Equal(last, columns) || slices.ContainsFunc(columns, isNew) {
-		return true, v.failed(v.redis.exec(ctx, v.redis.client.B().Set().Key(mark).Value("1").Build()))
+		return true, v.failed(v.redis.exec(ctx, v.redis.client.B().Set().Key(note).Value("1").Build()))
 	}
-	marks, err := v.redis.do(ctx, v.redis.client.B().Exists().Key(mark).Build())[0].AsInt64()
+	notes, err := v.redis.do(ctx, v.redis.client.B().Exists().Key(note).Build())[0].AsInt64()
 	if err != nil {
 		return false, v.failed(redisError(err))
 	}
-	return marks > 0, nil
+	return notes > 0, nil
 }
 
 // warnOfUnknownColumns only warns, since a later rule may add the column.
@@ -86,18 +86,18 @@ func (v *Invalidator) Truncate(ctx context.Context, table string) error {
 		ctx, cancel = context.WithTimeout(context.WithoutCancel(ctx), v.redis.timeout)
 		defer cancel()
 	}
-	return errors.Join(truncateErr, v.sweep(ctx, strings.ToUpper(table)))
+	return errors.Join(truncateErr, v.clearTable(ctx, strings.ToUpper(table)))
 }
 
-func (v *Invalidator) sweep(ctx context.Context, table string) error {
-	err := v.redis.sweep(ctx, v.template.prefix(table))
+func (v *Invalidator) clearTable(ctx context.Context, table string) error {
+	err := v.redis.clearTable(ctx, v.template.prefix(table))
 	if err == nil {
 		err = v.confirm(ctx, table)
 	}
 	if err != nil {
-		return v.failed(fmt.Errorf("sweep %s: %w", table, err))
+		return v.failed(fmt.Errorf("clear %s: %w", table, err))
 	}
-	v.sweeps.Add(1)
+	v.tablesCleared.Add(1)
 	v.config.Logger.Debug("cleared a table's cache", "table", table)
 	return nil
 }

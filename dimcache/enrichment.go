@@ -47,10 +47,11 @@ func (e *enrichment) follow(ctx context.Context, hops []hop, from []cdc.Row) err
 // join returns the hop's row for each of from.
 func (e *enrichment) join(ctx context.Context, h hop, from []cdc.Row) ([]cdc.Row, error) {
 	var keys tupleSet
-	numbers := make([]int, len(from))
+	var key []string
+	numbers := slices.Repeat([]int{-1}, len(from))
 	for n, row := range from {
-		numbers[n] = -1
-		if key, ok := appendValues(nil, h.on, row); ok {
+		var complete bool
+		if key, complete = appendValues(key[:0], h.on, row); complete {
 			numbers[n] = keys.add(key)
 		}
 	}

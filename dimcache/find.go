@@ -10,7 +10,6 @@ import (
 	"strings"
 
 	"github.com/dimflow/dimflow/cdc"
-	"github.com/dimflow/dimflow/internal/codec/jsontext"
 )
 
 // Find returns the rows whose columns have all the given values, in the order
@@ -149,16 +148,12 @@ func (c *core) indexedKeys(ctx context.Context, t *tableState, columns, values [
 
 // encodeList returns an index entry: {"keys":[["1"],["2"]],STAMP.
 func (t *tableState) encodeList(rows []cdc.Row, stamp string) string {
-	text := []byte(`{"keys":[`)
-	for _, row := range rows {
-		separator := byte('[')
-		for _, column := range t.key {
-			text = jsontext.AppendString(append(text, separator), row.Get(column).String())
-			separator = ','
-		}
-		text = append(text, ']', ',')
+	keys := make([][]string, len(rows))
+	for i, row := range rows {
+		keys[i], _ = appendValues(nil, t.key, row)
 	}
-	return string(text[:len(text)-1]) + "]," + stamp
+	text, _ := json.Marshal(keys) // Strings cannot fail.
+	return `{"keys":` + string(text) + "," + stamp
 }
 
 // decodeList returns nil unless entry is a sound list with the stamp.

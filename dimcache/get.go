@@ -54,7 +54,7 @@ func (c *Cache) present(t *tableState, row cdc.Row) cdc.Row {
 func (c *Cache) getRow(ctx context.Context, t *tableState, key []string) (row cdc.Row, err error) {
 	var entries []string
 	if c.usesRedis() {
-		var ticket ticket
+		var ticket readTicket
 		if c.local != nil {
 			if row, ticket = c.local.get(t, key); !row.IsZero() {
 				return row, nil
@@ -80,9 +80,9 @@ func (c *Cache) getRows(ctx context.Context, t *tableState, keys [][]string, ign
 		end := min(start+keysPerLookup, len(keys))
 		var err error
 		if c.local != nil && c.usesRedis() {
-			err = c.getNear(ctx, t, keys[start:end], rows[start:end], ignoreAbsent)
+			err = c.getLocal(ctx, t, keys[start:end], rows[start:end], ignoreAbsent)
 		} else {
-			err = c.getFar(ctx, t, keys[start:end], rows[start:end], nil, ignoreAbsent)
+			err = c.getRemote(ctx, t, keys[start:end], rows[start:end], nil, ignoreAbsent)
 		}
 		if err != nil {
 			return nil, err
@@ -91,13 +91,13 @@ func (c *Cache) getRows(ctx context.Context, t *tableState, keys [][]string, ign
 	return rows, nil
 }
 
-// getNear sets rows from this process, and the rest by getFar.
-func (c *Cache) getNear(ctx context.Context, t *tableState, keys [][]string, rows []cdc.Row, ignoreAbsent bool) error {
+// getLocal sets rows from this process, and the rest by getRemote.
+func (c *Cache) getLocal(ctx context.Context, t *tableState, keys [][]string, rows []cdc.Row, ignoreAbsent bool) error {
 	var positions []int
 	var rest [][]string
-	var tickets []ticket
+	var tickets []readTicket
 	for i, key := range keys {
-		var ticket ticket
+		var ticket readTicket
 		if rows[i], ticket = c.local.get(t, key); rows[i].IsZero() {
 			positions, rest, tickets = append(positions, i), append(rest, key), append(tickets, ticket)
 		}
@@ -105,17 +105,17 @@ func (c *Cache) getNear(ctx context.Context, t *tableState, keys [][]string, row
 	if len(rest) == 0 {
 		return nil
 	}
-	far := make([]cdc.Row, len(rest))
-	err := c.getFar(ctx, t, rest, far, tickets, ignoreAbsent)
-	for i, row := range far {
+	remote := make([]cdc.Row, len(rest))
+	err := c.getRemote(ctx, t, rest, remote, tickets, ignoreAbsent)
+	for i, row := range remote {
 		rows[positions[i]] = row
 	}
 	return err
 }
 
-// getFar sets rows from Redis or the store. With tickets it keeps the hits, but
+// getRemote sets rows from Redis or the store. With tickets it keeps the hits, but
 // not what it loads: Redis reports only on keys that it has been read for.
-func (c *Cache) getFar(ctx context.Context, t *tableState, keys [][]string, rows []cdc.Row, tickets []ticket, ignoreAbsent bool) error {
+func (c *Cache) getRemote(ctx context.Context, t *tableState, keys [][]string, rows []cdc.Row, tickets []readTicket, ignoreAbsent bool) error {
 	var entries []string
 	if c.usesRedis() {
 		entries, _ = c.reads.get(ctx, t.forms[0].keys(keys)...) // Without them, the store answers.

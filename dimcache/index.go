@@ -79,7 +79,7 @@ func indexName(canonicalColumns []string) string { return strings.Join(canonical
 
 // indexKey returns the key of the list of rows that have the given values.
 func indexKey(prefix, name string, values []string) string {
-	return indexPrefix + prefix + name + ":" + identity(values)
+	return indexPrefix + prefix + name + ":" + tupleText(values)
 }
 
 // A publication tells readers which of a table's indexes its writers clear:

@@ -8,6 +8,7 @@ import (
 
 	"github.com/dimflow/dimflow/cdc"
 	"github.com/dimflow/dimflow/cdc/dim"
+	"github.com/dimflow/dimflow/internal/util/rowkey"
 )
 
 // invalidation is what one Apply must clear.
@@ -132,7 +133,7 @@ func (v *Invalidator) storedRows(ctx context.Context, layout *cdc.Table, indexes
 				continue // Its key might fail the query, and it will not be written.
 			}
 			key, _ := appendValues(nil, columns, w.Row)
-			position[identity(key)] = i
+			position[rowkey.Of(key)] = i
 			keys = append(keys, key)
 		}
 	}
@@ -143,7 +144,7 @@ func (v *Invalidator) storedRows(ctx context.Context, layout *cdc.Table, indexes
 	rows, err := v.Find(ctx, layout.Name, columns, keys)
 	for _, row := range rows {
 		key, _ := appendValues(nil, columns, row)
-		if i, ok := position[identity(key)]; ok {
+		if i, ok := position[rowkey.Of(key)]; ok {
 			stored[i] = row
 		}
 	}
@@ -153,18 +154,23 @@ func (v *Invalidator) storedRows(ctx context.Context, layout *cdc.Table, indexes
 // tupleSet numbers distinct tuples in the order in which they come.
 type tupleSet struct {
 	list   [][]string
-	number map[string]int
+	number map[string]int // by rowkey
+	key    []byte
 }
 
+// add returns the tuple's number. It copies a tuple that is new.
 func (s *tupleSet) add(values []string) int {
-	id := identity(values)
-	n, ok := s.number[id]
+	s.key = s.key[:0]
+	for _, v := range values {
+		s.key = rowkey.Append(s.key, v)
+	}
+	n, ok := s.number[string(s.key)]
 	if !ok {
 		if s.number == nil {
 			s.number = map[string]int{}
 		}
 		n = len(s.list)
-		s.number[id], s.list = n, append(s.list, values)
+		s.number[string(s.key)], s.list = n, append(s.list, slices.Clone(values))
 	}
 	return n
 }

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/redis/rueidis"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/dimflow/dimflow/cdc/dim"
 )
@@ -46,7 +47,7 @@ type InvalidatorConfig struct {
 	// RedisTimeout bounds each round trip to Redis. The default is 5 s.
 	RedisTimeout time.Duration
 
-	// Logger gets sweeps and background failures. Nil is silent.
+	// Logger gets the clearing of tables, and background failures. Nil is silent.
 	Logger *slog.Logger
 }
 
@@ -82,14 +83,14 @@ type Invalidator struct {
 	indexes  map[string][]Index // by table, in upper case
 	second   *secondDeletes     // nil if off
 
-	mu      sync.Mutex
-	defined map[string][]string // each table's sorted columns at its last Define
-	owed    []string            // keys under old values that a failed Apply left
+	mu        sync.Mutex
+	defined   map[string][]string // each table's sorted columns at its last Define
+	undeleted []string            // keys under old values that a failed Apply left
 
 	stop       context.CancelFunc
 	background sync.WaitGroup
 
-	rows, sweeps, redisErrors atomic.Int64
+	rows, tablesCleared, redisErrors atomic.Int64
 }
 
 // wrapped embeds a store without exporting the field.
@@ -120,8 +121,9 @@ func NewInvalidator(store dim.Store, client rueidis.Client, config InvalidatorCo
 		v.background.Go(func() { v.keepPublished(ctx) })
 	}
 	if config.SecondDelete > 0 {
-		v.second = newSecondDeletes(v.redis, config.SecondDelete, config.Logger)
-		v.background.Go(func() { v.second.run(ctx) })
+		v.second = &secondDeletes{
+			redis: v.redis, delay: config.SecondDelete, logger: config.Logger, room: semaphore.NewWeighted(maxWaitingBytes), retry: ctx,
+		}
 	}
 	return v, nil
 }
@@ -134,7 +136,7 @@ func (v *Invalidator) Apply(ctx context.Context, writes []dim.Write) ([]dim.Refu
 		return nil, err
 	}
 	// Once the write is made, a replay can no longer read the old values.
-	if err := v.redis.delete(ctx, staleKeys{plain: plan.underOldValues}); err != nil {
+	if err := v.redis.deleteKeys(ctx, plan.underOldValues...); err != nil {
 		return nil, v.failed(err)
 	}
 	refusals, writeErr := v.wrapped.Apply(ctx, writes)
@@ -150,16 +152,16 @@ func (v *Invalidator) Apply(ctx context.Context, writes []dim.Write) ([]dim.Refu
 
 func (v *Invalidator) invalidate(ctx context.Context, plan *invalidation) error {
 	v.mu.Lock()
-	owed := append(v.owed, plan.underOldValues...) //nolint:gocritic // v.owed is taken over.
-	v.owed = nil
+	undeleted := append(v.undeleted, plan.underOldValues...) //nolint:gocritic // v.undeleted is taken over.
+	v.undeleted = nil
 	v.mu.Unlock()
 
-	plan.keys.plain = append(plan.keys.plain, owed...)
+	plan.keys.plain = append(plan.keys.plain, undeleted...)
 	if err := v.redis.delete(ctx, plan.keys); err != nil {
-		slices.Sort(owed)
+		slices.Sort(undeleted)
 		v.mu.Lock()
 		defer v.mu.Unlock()
-		v.owed = append(v.owed, slices.Compact(owed)...)
+		v.undeleted = append(v.undeleted, slices.Compact(undeleted)...)
 		return err
 	}
 	return v.confirm(ctx, plan.indexedTables...)
@@ -183,7 +185,7 @@ func (v *Invalidator) failed(err error) error {
 
 // Stats returns a snapshot of the counts.
 func (v *Invalidator) Stats() InvalidatorStats {
-	return InvalidatorStats{Rows: v.rows.Load(), Sweeps: v.sweeps.Load(), RedisErrors: v.redisErrors.Load()}
+	return InvalidatorStats{Rows: v.rows.Load(), Sweeps: v.tablesCleared.Load(), RedisErrors: v.redisErrors.Load()}
 }
 
 // Close stops the background work. It first makes the second deletes that are
@@ -192,7 +194,7 @@ func (v *Invalidator) Close() error {
 	v.stop()
 	v.background.Wait()
 	if v.second != nil {
-		return v.failed(v.second.drain())
+		return v.failed(v.second.waiting.Wait())
 	}
 	return nil
 }

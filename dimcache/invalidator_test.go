@@ -83,7 +83,7 @@ func newColumn(t *testing.T, b backend) {
 	narrow := dim.Table{Name: strings.ToUpper(testenv.Name("dim")), Columns: []string{"ID", "NAME"}, Key: []string{"ID"}}
 	wide := narrow
 	wide.Columns = append(slices.Clone(narrow.Columns), "AGE")
-	sweeps := func(writer *Invalidator, table dim.Table) int64 {
+	clearings := func(writer *Invalidator, table dim.Table) int64 {
 		before := writer.Stats().Sweeps
 		_, err := writer.Define(r.ctx, table)
 		require.NoError(t, err)
@@ -96,14 +96,14 @@ func newColumn(t *testing.T, b backend) {
 	}
 	key := r.space + strings.ToLower(narrow.Name) + ":ID:1"
 	first, second := r.newCache(Config{}), r.newCache(Config{})
-	assert.EqualValues(t, 1, sweeps(r.writer, narrow), "a table of that name may have been dropped")
+	assert.EqualValues(t, 1, clearings(r.writer, narrow), "a table of that name may have been dropped")
 	r.write(upsert(narrow, "1", "Ann"))
 	assert.Equal(t, get(first), get(second))
 
-	assert.Zero(t, sweeps(r.writer, narrow))
-	assert.Zero(t, sweeps(r.newWriter(r.store, r.client, InvalidatorConfig{}), narrow), "nor after a restart")
+	assert.Zero(t, clearings(r.writer, narrow))
+	assert.Zero(t, clearings(r.newWriter(r.store, r.client, InvalidatorConfig{}), narrow), "nor after a restart")
 	assert.NotEmpty(t, r.held(key))
-	assert.EqualValues(t, 1, sweeps(r.writer, wide))
+	assert.EqualValues(t, 1, clearings(r.writer, wide))
 	assert.Empty(t, r.held(key))
 
 	r.write(upsert(wide, "1", "Ann", "30"))
@@ -111,10 +111,10 @@ func newColumn(t *testing.T, b backend) {
 		assert.Equal(t, `{"ID":"1","NAME":"Ann","AGE":"30"}`, get(cache))
 	}
 	assert.Zero(t, r.queries(func() { get(first); get(second) }))
-	assert.EqualValues(t, 1, sweeps(r.writer, narrow), "a column taken out of the rule")
+	assert.EqualValues(t, 1, clearings(r.writer, narrow), "a column taken out of the rule")
 }
 
-func sweepAfterCrash(t *testing.T, b backend) {
+func clearingAfterCrash(t *testing.T, b backend) {
 	r := newRig(t, b)
 	table := dim.Table{Name: strings.ToUpper(testenv.Name("dim")), Columns: []string{"ID"}, Key: []string{"ID"}}
 	key := r.space + strings.ToLower(table.Name) + ":ID:1"

@@ -16,8 +16,8 @@ const (
 	sidePrefix        = "lease:{"
 	indexPrefix       = "dimflow:index:"
 	publicationPrefix = "dimflow:indexes:"
-	sweepMarkPrefix   = "dimflow:sweep:"
-	fencePrefix       = "dimflow:fence:"
+	clearDuePrefix    = "dimflow:sweep:"
+	waitKeyPrefix     = "dimflow:fence:"
 )
 
 // sideKey returns the key, in the same cluster slot as key, that holds its
@@ -60,9 +60,9 @@ var slotTags = sync.OnceValue(func() *[clusterSlots]int32 {
 	return &tags
 })
 
-// identity returns text that no other tuple of as many values has. Data keys
-// are not such, as Java does not escape its separators.
-func identity(values []string) string {
+// tupleText returns text that no other tuple of as many values has, unlike a
+// data key, whose separators Java does not escape. Redis stores it, so it is fixed.
+func tupleText(values []string) string {
 	if len(values) == 1 {
 		return values[0]
 	}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 )
 
@@ -60,11 +61,6 @@ func (t template) prefix(table string) string {
 // keyForm is the text that stands before each value in a key.
 type keyForm []string
 
-// form returns the form of the keys that Go readers use.
-func (t template) form(table string, columns []string) keyForm {
-	return t.spelled(table, columns, t.spellColumn)
-}
-
 func (t template) spelled(table string, columns []string, spell func(string) string) keyForm {
 	form := make(keyForm, len(columns))
 	lead := t.prefix(table)
@@ -81,12 +77,10 @@ func (t template) spelled(table string, columns []string, spell func(string) str
 // javaForms returns the forms that Java callers may use, with Go's first. Java
 // puts a column's name in the key as its caller wrote it.
 func (t template) javaForms(table string, columns []string) []keyForm {
-	forms := []keyForm{t.form(table, columns)}
-	seen := map[string]bool{strings.Join(forms[0], ""): true}
-	for _, spell := range []func(string) string{strings.ToUpper, strings.ToLower, strings.Clone} {
+	var forms []keyForm
+	for _, spell := range []func(string) string{t.spellColumn, strings.ToUpper, strings.ToLower, strings.Clone} {
 		form := t.spelled(table, columns, spell)
-		if text := strings.Join(form, ""); !seen[text] {
-			seen[text] = true
+		if !slices.ContainsFunc(forms, func(known keyForm) bool { return slices.Equal(known, form) }) {
 			forms = append(forms, form)
 		}
 	}

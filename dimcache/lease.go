@@ -54,7 +54,7 @@ func (r *resolver) claim(lease string, misses []*miss) []string {
 	}
 	calls := make([]call, len(misses))
 	for i, m := range misses {
-		mark := r.mark(m)
+		mark := r.absentMark(m)
 		if r.ignoreAbsent {
 			mark = absentPrefix
 		}
@@ -81,7 +81,7 @@ func (r *resolver) fill(lease string, misses []*miss, loaded bool) {
 		switch {
 		case !loaded || len(m.entry) > maxEntryBytes:
 		case m.entry == "":
-			mark, lifetime = r.mark(m), r.config.AbsentLifetime
+			mark, lifetime = r.absentMark(m), r.config.AbsentLifetime
 		default:
 			entry = m.entry
 		}
@@ -93,6 +93,6 @@ func (r *resolver) fill(lease string, misses []*miss, loaded bool) {
 	}
 }
 
-func (r *resolver) mark(m *miss) string { return absentPrefix + r.stamp + identity(m.values) }
+func (r *resolver) absentMark(m *miss) string { return absentPrefix + r.stamp + tupleText(m.values) }
 
 func millis(d time.Duration) string { return strconv.FormatInt(max(1, d.Milliseconds()), 10) }

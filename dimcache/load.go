@@ -9,11 +9,8 @@ import (
 
 	"github.com/dimflow/dimflow/cdc"
 	"github.com/dimflow/dimflow/cdc/dim"
+	"github.com/dimflow/dimflow/internal/util/rowkey"
 )
-
-func storeBatcher[K, V any](c *core, do func(context.Context, []K) ([]V, error)) *batcher[K, V] {
-	return &batcher[K, V]{tasks: c.tasks, turns: c.loadTurns, timeout: c.config.LoadTimeout, do: do}
-}
 
 // load returns the store's rows for each tuple of values, which it keeps.
 func (c *core) load(ctx context.Context, t *tableState, by []string, values [][]string) ([][]cdc.Row, error) {
@@ -21,7 +18,8 @@ func (c *core) load(ctx context.Context, t *tableState, by []string, values [][]
 	t.mu.Lock()
 	loads := t.loads[name]
 	if loads == nil {
-		loads = storeBatcher(c, func(ctx context.Context, values [][]string) ([][]cdc.Row, error) { return c.query(ctx, t, by, values) })
+		query := func(ctx context.Context, values [][]string) ([][]cdc.Row, error) { return c.query(ctx, t, by, values) }
+		loads = &batcher[[]string, []cdc.Row]{tasks: c.tasks, slots: c.loadSlots, timeout: c.config.LoadTimeout, do: query}
 		t.loads[name] = loads
 	}
 	t.mu.Unlock()
@@ -56,7 +54,7 @@ func (c *core) query(ctx context.Context, t *tableState, by []string, values [][
 	groups := make([][]cdc.Row, len(distinct.list))
 	for _, row := range rows {
 		tuple, complete := appendValues(nil, by, row)
-		if n, asked := distinct.number[identity(tuple)]; complete && asked {
+		if n, asked := distinct.number[rowkey.Of(tuple)]; complete && asked {
 			groups[n] = append(groups[n], row)
 		}
 	}

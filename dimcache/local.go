@@ -41,15 +41,15 @@ type localShard struct {
 	_ [24]byte // fills the processor's cache line
 }
 
-// ticket is the right to keep the row that a read is about to bring.
-type ticket struct{ hash, version uint64 }
+// readTicket is the right to keep the row that a read is about to bring.
+type readTicket struct{ hash, version uint64 }
 
 func newLocalTier(bytes int) *localTier {
 	return &localTier{seed: maphash.MakeSeed(), shardBytes: bytes / localShards}
 }
 
 // get returns the row with a key, or else the zero Row and a ticket.
-func (l *localTier) get(t *tableState, key []string) (cdc.Row, ticket) {
+func (l *localTier) get(t *tableState, key []string) (cdc.Row, readTicket) {
 	var buffer [128]byte
 	hash := maphash.Bytes(l.seed, t.forms[0].appendKey(buffer[:0], key))
 	layout, s := t.shape.Load().layout, &l.shards[hash%localShards]
@@ -61,14 +61,14 @@ func (l *localTier) get(t *tableState, key []string) (cdc.Row, ticket) {
 		matches = row.Value(layout.Key[i]).String() == key[i]
 	}
 	if !matches {
-		return cdc.Row{}, ticket{hash, s.version}
+		return cdc.Row{}, readTicket{hash, s.version}
 	}
 	s.hits++
-	return row, ticket{}
+	return row, readTicket{}
 }
 
 // keep makes room by dropping rows at random, which costs a hit nothing.
-func (l *localTier) keep(t ticket, row cdc.Row) {
+func (l *localTier) keep(t readTicket, row cdc.Row) {
 	size, s := row.Size()+localOverhead, &l.shards[t.hash%localShards]
 	if size > l.shardBytes {
 		return

@@ -45,7 +45,7 @@ func inProcess(t *testing.T, b backend) {
 	assert.Equal(t, "Cy", one(), "the process's own invalidation counts at once")
 	r.awaitLocal(cache, "Cy", one)
 	require.NoError(t, r.writer.Truncate(r.ctx, users.Name))
-	eventually(t, "the tier hears of the sweep", func() bool { return one() == absent })
+	eventually(t, "the tier hears of the clearing", func() bool { return one() == absent })
 
 	r.write(upsert(pairs, "left", "1_B:2", "3"))
 	pair := func(key ...string) string {

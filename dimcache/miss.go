@@ -25,9 +25,8 @@ func (c *Cache) complete(ctx context.Context, t *tableState, keys [][]string, en
 		if !rows[i].IsZero() {
 			continue
 		}
-		key = slices.Clone(key) // The load may outlive the call.
 		if numbers[i] = distinct.add(key); numbers[i] == len(misses) {
-			misses = append(misses, r.newMiss(t.forms[0].key(key), key, entries[i]))
+			misses = append(misses, r.newMiss(t.forms[0].key(key), distinct.list[numbers[i]], entries[i]))
 		}
 	}
 	if err := r.resolve(ctx, misses); err != nil {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/redis/rueidis"
@@ -27,17 +26,10 @@ func (s *server) get(ctx context.Context, keys []string) ([]string, error) {
 	if len(keys) == 0 {
 		return nil, nil
 	}
-	commands := make([]rueidis.Completed, 0, 1)
-	if s.cluster {
-		for _, key := range keys {
-			commands = append(commands, s.client.B().Get().Key(key).Build())
-		}
-		return texts(s.do(ctx, commands...))
-	}
-	for chunk := range slices.Chunk(keys, keysPerCommand) {
+	values, commands := make([]string, 0, len(keys)), make([]rueidis.Completed, 0, 1)
+	for chunk := range slices.Chunk(keys, s.keysPerCommand(1)) {
 		commands = append(commands, s.client.B().Mget().Key(chunk...).Build())
 	}
-	values := make([]string, 0, len(keys))
 	for _, result := range s.do(ctx, commands...) {
 		replies, err := result.ToArray()
 		if err != nil {
@@ -49,24 +41,6 @@ func (s *server) get(ctx context.Context, keys []string) ([]string, error) {
 		}
 	}
 	return values, nil
-}
-
-func texts(results []rueidis.RedisResult) (values []string, err error) {
-	values = make([]string, len(results))
-	for i, result := range results {
-		if values[i], err = text(result); err != nil {
-			return nil, err
-		}
-	}
-	return values, nil
-}
-
-func text(result rueidis.RedisResult) (string, error) {
-	value, err := result.ToString()
-	if err == nil || rueidis.IsRedisNil(err) || strings.HasPrefix(err.Error(), "WRONGTYPE") {
-		return value, nil
-	}
-	return "", redisError(err)
 }
 
 // usesRedis reports whether a lookup should start in Redis.

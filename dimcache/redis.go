@@ -16,8 +16,8 @@ import (
 	"github.com/dimflow/dimflow/cdc"
 )
 
-// keysPerCommand keeps one command from holding Redis up for others.
-const keysPerCommand = 1000
+// maxKeysPerCommand keeps one command from holding Redis up for others.
+const maxKeysPerCommand = 1000
 
 // server is a Redis client with a deadline on each round trip, without which
 // rueidis retries a read for ever.
@@ -31,6 +31,15 @@ func newServer(client rueidis.Client, timeout time.Duration) *server {
 	return &server{client: client, timeout: timeout, cluster: client.Mode() == rueidis.ClientModeCluster}
 }
 
+// keysPerCommand is how many keys one command takes, of keys that come in groups
+// that share a slot. In a cluster, a command's keys must be in one slot.
+func (s *server) keysPerCommand(group int) int {
+	if s.cluster {
+		return group
+	}
+	return maxKeysPerCommand
+}
+
 func (s *server) do(ctx context.Context, commands ...rueidis.Completed) []rueidis.RedisResult {
 	ctx, cancel := context.WithTimeout(ctx, s.timeout)
 	defer cancel()
@@ -39,7 +48,7 @@ func (s *server) do(ctx context.Context, commands ...rueidis.Completed) []rueidi
 
 // exec runs commands whose replies do not matter.
 func (s *server) exec(ctx context.Context, commands ...rueidis.Completed) error {
-	for chunk := range slices.Chunk(commands, 10*keysPerCommand) {
+	for chunk := range slices.Chunk(commands, 10*maxKeysPerCommand) {
 		if err := firstError(s.do(ctx, chunk...)); err != nil {
 			return err
 		}

@@ -27,9 +27,9 @@ type resolver struct {
 	ignoreAbsent bool // ask the store in spite of an "absent" mark
 }
 
-// flight is a load under one lease. Only a lookup to which Redis has just shown
+// sharedLoad is a load under one lease. Only a lookup to which Redis has just shown
 // that lease may share it: any other may have begun after an invalidation.
-type flight struct {
+type sharedLoad struct {
 	done    chan struct{}
 	entries map[string]string // by the lookup's mark
 	err     error
@@ -61,17 +61,17 @@ func (r *resolver) resolve(ctx context.Context, misses []*miss) error {
 }
 
 func (r *resolver) run(caller context.Context, misses []*miss) error {
-	patience, cancel := context.WithTimeout(r.tasks.ctx, r.config.Lease/2)
+	waiting, cancel := context.WithTimeout(r.tasks.ctx, r.config.Lease/2)
 	defer cancel()
 	for delay := time.Millisecond; caller.Err() == nil; delay = min(2*delay, 50*time.Millisecond) {
 		held, err := r.claimAndLoad(misses)
 		if err != nil {
 			return err
 		}
-		if misses, err = r.share(patience, held); err != nil || len(misses) == 0 {
+		if misses, err = r.share(waiting, held); err != nil || len(misses) == 0 {
 			return err
 		}
-		if pause.For(patience, delay) != nil {
+		if pause.For(waiting, delay) != nil {
 			return r.loadInto(caller, misses)
 		}
 	}
@@ -82,9 +82,9 @@ func (r *resolver) run(caller context.Context, misses []*miss) error {
 // lease that they wait for.
 func (r *resolver) claimAndLoad(misses []*miss) (held map[string][]*miss, err error) {
 	lease := leasePrefix + rand.Text()
-	f := &flight{done: make(chan struct{})}
-	r.flights.Store(lease, f)
-	defer r.flights.Delete(lease)
+	f := &sharedLoad{done: make(chan struct{})}
+	r.sharedLoads.Store(lease, f)
+	defer r.sharedLoads.Delete(lease)
 	defer close(f.done)
 
 	held = map[string][]*miss{}
@@ -96,7 +96,7 @@ func (r *resolver) claimAndLoad(misses []*miss) (held map[string][]*miss, err er
 			granted = append(granted, m)
 		case strings.HasPrefix(reply, leasePrefix):
 			held[reply] = append(held[reply], m)
-		case reply == r.mark(m):
+		case reply == r.absentMark(m):
 			r.hits.Add(1)
 		case !isEntry:
 			unguarded = append(unguarded, m)
@@ -113,7 +113,7 @@ func (r *resolver) claimAndLoad(misses []*miss) (held map[string][]*miss, err er
 		r.fill(lease, granted, f.err == nil)
 		f.entries = make(map[string]string, len(granted))
 		for _, m := range granted {
-			f.entries[r.mark(m)] = m.entry
+			f.entries[r.absentMark(m)] = m.entry
 		}
 	}
 	return held, f.err
@@ -121,11 +121,11 @@ func (r *resolver) claimAndLoad(misses []*miss) (held map[string][]*miss, err er
 
 // share waits for the leases that are this process's own, and returns the
 // misses that are still open.
-func (r *resolver) share(patience context.Context, held map[string][]*miss) (open []*miss, err error) {
+func (r *resolver) share(waiting context.Context, held map[string][]*miss) (open []*miss, err error) {
 	for lease, misses := range held {
-		f := r.await(patience, lease)
+		f := r.await(waiting, lease)
 		for _, m := range misses {
-			entry, shared := f.entries[r.mark(m)]
+			entry, shared := f.entries[r.absentMark(m)]
 			switch {
 			case !shared:
 				open = append(open, m)
@@ -140,17 +140,17 @@ func (r *resolver) share(patience context.Context, held map[string][]*miss) (ope
 	return open, nil
 }
 
-// await returns the lease's finished flight, or an empty one.
-func (r *resolver) await(patience context.Context, lease string) *flight {
-	if found, ok := r.flights.Load(lease); ok {
-		f := found.(*flight)
+// await returns the lease's finished sharedLoad, or an empty one.
+func (r *resolver) await(waiting context.Context, lease string) *sharedLoad {
+	if found, ok := r.sharedLoads.Load(lease); ok {
+		f := found.(*sharedLoad)
 		select {
 		case <-f.done:
 			return f
-		case <-patience.Done():
+		case <-waiting.Done():
 		}
 	}
-	return new(flight)
+	return new(sharedLoad)
 }
 
 func (r *resolver) loadInto(ctx context.Context, misses []*miss) error {

@@ -189,9 +189,9 @@ func (r *rig) key(id string) string { return r.space + "dim_user:ID:" + id }
 // held returns what Redis has under a key, or "".
 func (r *rig) held(key string) string {
 	r.t.Helper()
-	value, err := text(r.client.Do(r.ctx, r.client.B().Get().Key(key).Build()))
+	values, err := newServer(r.client, patient).get(r.ctx, []string{key})
 	require.NoError(r.t, err)
-	return value
+	return values[0]
 }
 
 func (r *rig) do(verb, key string, args ...string) rueidis.RedisResult {

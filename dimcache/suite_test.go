@@ -22,7 +22,7 @@ var (
 	redisSuite = []func(*testing.T, backend){
 		javaFormat, otherLayouts, overtakenLoad, boundedWait, garbledEntries, storeErrors, cancellation,
 		sharedMissQueries, explicitInvalidation, inProcess, inProcessUnderRaces, inspection, overtakenIndexLoad, publications,
-		failedWrite, secondDelete, sweepAfterCrash, lateDimension, plantedFaultsAreCaught,
+		failedWrite, secondDelete, clearingAfterCrash, lateDimension, plantedFaultsAreCaught,
 	}
 )
 

@@ -1,6 +1,7 @@
 package dimcache
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -31,11 +32,6 @@ type tableState struct {
 	loads map[string]*batcher[[]string, []cdc.Row] // by the columns asked for
 }
 
-type described struct {
-	table *tableState
-	err   error
-}
-
 // table returns a table's state, and asks the store only the first time.
 func (c *core) table(ctx context.Context, name string) (*tableState, error) {
 	if err := ctx.Err(); err != nil {
@@ -47,11 +43,15 @@ func (c *core) table(ctx context.Context, name string) (*tableState, error) {
 	if t := c.knownTable(name); t != nil {
 		return t, nil
 	}
-	answers, err := c.describes.get(ctx, name)
+	bounded, cancel := context.WithTimeout(ctx, c.config.LoadTimeout)
+	defer cancel()
+	defer context.AfterFunc(c.tasks.ctx, cancel)()
+	t, err := c.describe(bounded, strings.ToUpper(name))
 	if err != nil {
-		return nil, err
+		return nil, cmp.Or(ctx.Err(), c.tasks.explain(bounded, c.config.LoadTimeout, err))
 	}
-	return answers[0].table, answers[0].err
+	c.editTables(func(tables map[string]*tableState) { tables[strings.Clone(name)] = tables[t.name] })
+	return t, nil
 }
 
 func (c *core) knownTable(name string) *tableState { return (*c.tables.Load())[name] }
@@ -93,29 +93,13 @@ func checkSize(values []string) error {
 	return nil
 }
 
-func (c *core) describeAll(ctx context.Context, names []string) ([]described, error) {
-	answers := make([]described, len(names))
-	asked := map[string]described{}
-	for i, name := range names {
-		upper := strings.ToUpper(name)
-		answer, ok := asked[upper]
-		if !ok {
-			answer.table, answer.err = c.describe(ctx, upper)
-			asked[upper] = answer
-		}
-		if answers[i] = answer; answer.err != nil && ctx.Err() != nil {
-			return nil, answer.err
-		}
-		if answer.err == nil && c.knownTable(name) == nil {
-			c.editTables(func(tables map[string]*tableState) {
-				tables[upper], tables[strings.Clone(name)] = answer.table, answer.table
-			})
-		}
-	}
-	return answers, nil
-}
-
 func (c *core) describe(ctx context.Context, name string) (*tableState, error) {
+	select {
+	case c.describing <- struct{}{}:
+		defer func() { <-c.describing }()
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
 	if t := c.knownTable(name); t != nil {
 		return t, nil
 	}
@@ -133,6 +117,7 @@ func (c *core) describe(ctx context.Context, name string) (*tableState, error) {
 		stamp: newStamp(name), loads: map[string]*batcher[[]string, []cdc.Row]{},
 	}
 	t.shape.Store(newShape(table))
+	c.editTables(func(tables map[string]*tableState) { tables[name] = t })
 	return t, nil
 }
 
