@@ -41,6 +41,8 @@ func (f *faulty) Flush(ctx context.Context) error {
 	return f.tick(func() error { return f.sink.Flush(ctx) })
 }
 
+func (f *faulty) Discard() { f.sink.Discard() }
+
 func (f *faulty) Put(_ context.Context, rejects []*cdc.Reject) error {
 	return f.tick(func() error {
 		for _, r := range rejects {

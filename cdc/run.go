@@ -60,6 +60,7 @@ func Run(ctx context.Context, source Source, sink Sink, config RunConfig) error 
 	defer stop()
 
 	r := runner{RunConfig: config, source: source, sink: sink, work: work}
+	r.discarder, _ = sink.(interface{ Discard() })
 	for {
 		done, err := r.step(ctx)
 		if errors.Is(err, ErrRevoked) {
@@ -92,14 +93,16 @@ func outlive(ctx context.Context, grace time.Duration) (context.Context, func())
 // runner holds what has been read since the last commit.
 type runner struct {
 	RunConfig
-	source Source
-	sink   Sink
-	work   context.Context
+	source    Source
+	sink      Sink
+	discarder interface{ Discard() } // the sink, or nil if it cannot drop its buffer
+	work      context.Context
 
 	flushBy time.Time // zero while nothing waits for a commit
 	lease   context.Context
 	term    context.Context // ends with lease or work
 	endTerm func()
+	flushed bool // the sink was flushed with its last Write
 	pending Commit
 }
 
@@ -146,14 +149,7 @@ func (r *runner) write(batch Batch) error {
 		r.pending.Changes += n
 		r.pending.Newest = batch.Changes[n-1].Time
 	}
-	err := r.leased(func(ctx context.Context) error {
-		if r.Write != nil {
-			return rejects.Collect(r.Write(ctx, batch))
-		} else if len(batch.Changes) == 0 {
-			return nil
-		}
-		return rejects.Collect(r.sink.Write(ctx, batch.Changes))
-	})
+	err := r.leased(func(ctx context.Context) error { return r.writeSink(ctx, batch, &rejects) })
 	if err != nil {
 		return err
 	}
@@ -171,11 +167,35 @@ func (r *runner) write(batch Batch) error {
 	return r.commit()
 }
 
-func (r *runner) flush(rejects *Rejects) error {
-	start := time.Now()
-	err := r.leased(func(ctx context.Context) error { return rejects.Collect(r.sink.Flush(ctx)) })
-	r.pending.FlushTime = time.Since(start)
+// writeSink leaves nothing leased in a sink that cannot discard. A later flush
+// would write it over the rows of the changes' new owner.
+func (r *runner) writeSink(ctx context.Context, batch Batch, rejects *Rejects) (err error) {
+	switch {
+	case r.Write != nil:
+		err = r.Write(ctx, batch)
+	case len(batch.Changes) > 0:
+		err = r.sink.Write(ctx, batch.Changes)
+	default:
+		return nil
+	}
+	r.flushed = false
+	if err = rejects.Collect(err); err == nil && r.lease != nil && r.discarder == nil {
+		err = r.flushSink(ctx, rejects)
+		r.flushed = true
+	}
 	return err
+}
+
+func (r *runner) flush(rejects *Rejects) error {
+	return r.leased(func(ctx context.Context) error { return r.flushSink(ctx, rejects) })
+}
+
+func (r *runner) flushSink(ctx context.Context, rejects *Rejects) error {
+	if r.flushed {
+		return nil
+	}
+	defer func(start time.Time) { r.pending.FlushTime += time.Since(start) }(time.Now())
+	return rejects.Collect(r.sink.Flush(ctx))
 }
 
 func (r *runner) commit() error {
@@ -245,17 +265,16 @@ func (r *runner) release() {
 	}
 }
 
-// discard drops what the sink has buffered.
 func (r *runner) discard() {
-	ended, cancel := context.WithCancel(r.work)
-	cancel()
-	_ = r.sink.Flush(ended) // It fails by design.
+	if r.discarder != nil {
+		r.discarder.Discard()
+	}
 	r.reset()
 }
 
 func (r *runner) reset() {
 	r.release()
-	r.flushBy, r.pending = time.Time{}, Commit{}
+	r.flushBy, r.flushed, r.pending = time.Time{}, false, Commit{}
 }
 
 // valuesFrom is a context with one context's lifetime and another's values.

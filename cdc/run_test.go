@@ -50,13 +50,8 @@ func (s *stage) Put(ctx context.Context, rejects []*cdc.Reject) error {
 	return s.call(ctx, fmt.Sprint("put", len(rejects)))
 }
 
-func (s *stage) Flush(ctx context.Context) error {
-	if ctx.Err() != nil {
-		s.calls = append(s.calls, "drop")
-		return ctx.Err()
-	}
-	return s.call(ctx, "flush")
-}
+func (s *stage) Flush(ctx context.Context) error { return s.call(ctx, "flush") }
+func (s *stage) Discard()                        { s.calls = append(s.calls, "drop") }
 
 type hooks = map[string]func(context.Context) error
 
@@ -158,6 +153,49 @@ func TestRunEndsAStuckFlushWithTheLease(t *testing.T) {
 		require.NoError(t, cdc.Run(context.WithValue(t.Context(), key{}, "value"), s, s, cdc.RunConfig{}))
 		require.Equal(t, "write write flush drop drop end flush commit", strings.Join(s.calls, " "))
 	})
+}
+
+// careless is a sink that ignores its context, and has no Discard.
+type careless struct {
+	leased   func() bool
+	buffered int
+	late     int // changes that it wrote with no lease
+	written  int
+}
+
+func (c *careless) Write(_ context.Context, changes []cdc.Change) error {
+	c.buffered += len(changes)
+	return nil
+}
+
+func (c *careless) Flush(context.Context) error {
+	if !c.leased() {
+		c.late += c.buffered
+	}
+	c.written, c.buffered = c.written+c.buffered, 0
+	return nil
+}
+
+func TestRunLeavesNothingLeasedInASinkThatCannotDiscard(t *testing.T) {
+	lease, end := context.WithCancel(t.Context())
+	defer end()
+	revoke := func(context.Context) (cdc.Batch, error) { end(); return cdc.Batch{}, cdc.ErrRevoked }
+	source := &stage{steps: []step{give(cdc.Batch{Lease: lease, More: true}), give(cdc.Batch{More: true}), revoke}}
+	sink := &careless{leased: func() bool { return lease.Err() == nil }}
+	require.NoError(t, cdc.Run(t.Context(), source, sink, cdc.RunConfig{}))
+	require.Zero(t, sink.late)
+	require.Equal(t, 2, sink.written)
+}
+
+func TestRunFlushesAWrappedSinkWithEachLeasedBatch(t *testing.T) {
+	for lease, calls := range map[context.Context]string{
+		nil:         "write write flush commit end flush commit",
+		t.Context(): "write flush write flush commit end flush commit",
+	} {
+		s := &stage{steps: []step{give(cdc.Batch{Lease: lease, More: true}), give(cdc.Batch{Lease: lease})}}
+		require.NoError(t, cdc.Run(t.Context(), s, struct{ cdc.Sink }{s}, cdc.RunConfig{FlushInterval: time.Hour}))
+		require.Equal(t, calls, strings.Join(s.calls, " "))
+	}
 }
 
 func TestRunCommitsAnEndlessBacklog(t *testing.T) {

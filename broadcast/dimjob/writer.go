@@ -77,6 +77,8 @@ func (w *writer) Write(ctx context.Context, changes []cdc.Change) error {
 
 func (w *writer) Flush(ctx context.Context) error { return w.sink.Flush(ctx) }
 
+func (w *writer) Discard() { w.sink.Discard() }
+
 func (w *writer) writeRows(ctx context.Context, changes []cdc.Change) (err error) {
 	w.databases.note(changes, w.set(), w.Logger)
 	w.routed, err = w.join.ProcessAt(ctx, w.reader.version, w.routed[:0], changes)

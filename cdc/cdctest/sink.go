@@ -50,6 +50,13 @@ func (s *Sink) Flush(ctx context.Context) error {
 	return err
 }
 
+// Discard drops what is not flushed.
+func (s *Sink) Discard() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.buffered = nil
+}
+
 // Changes returns all that has been flushed, in order. [Replay] makes rows of it.
 func (s *Sink) Changes() []cdc.Change {
 	s.mu.Lock()

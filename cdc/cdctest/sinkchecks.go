@@ -22,7 +22,8 @@ var sinkChecks = []struct {
 	{name: "a replay", run: replayed},
 	{name: "operations on no row", run: otherOperations},
 	{name: "a large flush", run: largeFlush},
-	{name: "Flush with an ended context", run: droppedFlush},
+	{name: "Flush with an ended context", run: endedFlush},
+	{name: "Discard", run: discard},
 	{name: "partial images", run: partialImages, skip: func(s SinkSuite) bool { return s.SkipPartialImages }},
 	{name: "TRUNCATE", run: truncate, skip: func(s SinkSuite) bool { return s.SkipTruncate }},
 	{name: "a refused change", run: refused, skip: func(s SinkSuite) bool { return s.Refused.IsAbsent() }},
@@ -82,15 +83,25 @@ func largeFlush(t *trial) {
 	t.settle(changes...)
 }
 
-func droppedFlush(t *trial) {
+func endedFlush(t *trial) {
+	ended, cancel := context.WithCancel(t.ctx)
+	cancel()
+	t.expectDropped("that Flush", func() { _ = t.sink.Flush(ended) }) // A sink with no buffer has nothing to fail at.
+}
+
+func discard(t *trial) {
+	if sink, ok := t.sink.(interface{ Discard() }); ok {
+		t.expectDropped("Discard", sink.Discard)
+	}
+}
+
+func (t *trial) expectDropped(what string, drop func()) {
 	t.settle(t.insert(t.row("1", "a")))
 	t.write(t.insert(t.row("2", "b")))
 	time.Sleep(50 * time.Millisecond) // A sink may write at once, or in the background.
 	before := t.stored()
-	ended, cancel := context.WithCancel(t.ctx)
-	cancel()
-	_ = t.sink.Flush(ended) // A sink with no buffer has nothing to fail at.
-	t.expect("after that Flush, which must start no write", before)
+	drop()
+	t.expect("after "+what+", which must start no write", before)
 	t.flush()
 	t.expect("after the next Flush, which must find the buffer dropped", before)
 	t.settle(t.insert(t.row("2", "c")))

@@ -87,6 +87,16 @@ func (f *flawed) Flush(ctx context.Context) error {
 	return f.Sink.Flush(ctx)
 }
 
+func (f *flawed) Discard() {
+	switch f.fault {
+	case "discards nothing":
+	case "discards by flushing":
+		_ = f.Flush(context.Background())
+	default:
+		f.Sink.Discard()
+	}
+}
+
 func suiteWith(fault string) cdctest.SinkSuite {
 	var sink *flawed
 	return cdctest.SinkSuite{
@@ -128,6 +138,8 @@ func TestSinkSuiteFindsPlantedFaults(t *testing.T) {
 		"drops a batch's tail":           "a large flush: ",
 		"ignores the context":            "which must start no write",
 		"keeps its buffer":               "which must find the buffer dropped",
+		"discards nothing":               "Discard: after the next Flush",
+		"discards by flushing":           "Discard: after Discard, which must start no write",
 		"clears absent columns":          "partial images: ",
 		"ignores TRUNCATE":               "TRUNCATE: ",
 		"swallows rejects":               "0 changes were rejected",

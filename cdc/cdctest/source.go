@@ -22,6 +22,7 @@ type Source struct {
 	log       []cdc.Change
 	ended     bool
 	selection cdc.Selection
+	carried   *cdc.Selection // the last that a context brought
 
 	next, committed int
 	announced       bool // that the source is current
@@ -81,6 +82,9 @@ func (s *Source) Select(selection cdc.Selection) { s.update(func() { s.selection
 func (s *Source) Next(ctx context.Context) (cdc.Batch, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if selection := cdc.SelectionOf(ctx); selection != nil && selection != s.carried {
+		s.carried, s.selection = selection, *selection
+	}
 	for {
 		switch {
 		case s.revoked:

@@ -92,3 +92,13 @@ func TestReplay(t *testing.T) {
 		change(cdc.OpUpdate, none, item(5, "e")), {Op: cdc.OpTruncate, Table: &cdc.Table{Name: "other"}},
 	}))
 }
+
+func TestSelectionPassesAWrapper(t *testing.T) {
+	var source cdctest.Source
+	source.Add(cdc.Change{Op: cdc.OpInsert, Table: &cdc.Table{}}, cdc.Change{Op: cdc.OpInsert, Table: items})
+	ctx := cdc.WithSelection(t.Context(), &cdc.Selection{Tables: func(_, name string) bool { return name == "items" }})
+	batch, err := struct{ cdc.Source }{&source}.Next(ctx)
+	require.NoError(t, err)
+	require.Len(t, batch.Changes, 1)
+	require.Same(t, items, batch.Changes[0].Table)
+}

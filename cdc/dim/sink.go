@@ -38,7 +38,7 @@ type SinkConfig struct {
 //
 // A full buffer goes to the store in the background, while a second one fills.
 // That write ends with the context of the Write that began it, and the next
-// call then makes it again. So end with Flush, after which nothing runs.
+// call then makes it again. So end with Flush or Discard, after which nothing runs.
 type Sink struct {
 	config  SinkConfig
 	store   Applier
@@ -80,13 +80,18 @@ func (s *Sink) Write(ctx context.Context, changes []cdc.Change) error {
 // Flush implements [cdc.Sink].
 func (s *Sink) Flush(ctx context.Context) error { return s.finish(s.flush(ctx)) }
 
+// Discard drops what is not flushed, and returns once no write is under way.
+func (s *Sink) Discard() {
+	s.abandon()
+	s.waiting.reset()
+}
+
 // finish returns err, having dropped the buffers, or else the call's rejects.
 func (s *Sink) finish(err error) error {
 	rejects := s.rejects
 	s.rejects = nil
 	if err != nil {
-		s.abandon()
-		s.waiting.reset()
+		s.Discard()
 		return err
 	}
 	return rejects.Err()

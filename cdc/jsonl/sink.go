@@ -92,10 +92,13 @@ func (s *Sink) Flush(ctx context.Context) error {
 	return nil
 }
 
+// Discard drops the lines that the writer has not been given.
+func (s *Sink) Discard() { s.buffer, s.buffered = s.buffer[:0], 0 }
+
 // drain empties the buffer, whether or not it can be written.
 func (s *Sink) drain(ctx context.Context) error {
 	text, lines := s.buffer, s.buffered
-	s.buffer, s.buffered = s.buffer[:0], 0
+	s.Discard()
 	if cap(s.buffer) > 16*writeSize {
 		s.buffer = nil // One huge line must not hold its memory for good.
 	}

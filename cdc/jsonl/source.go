@@ -93,6 +93,7 @@ func (s *Source) Select(selection cdc.Selection) { s.batcher.Selection = selecti
 // Next implements [cdc.Source]. The last batch before io.EOF is empty, and has
 // CurrentAt set.
 func (s *Source) Next(ctx context.Context) (cdc.Batch, error) {
+	s.batcher.SelectFrom(ctx)
 	switch {
 	case s.closed:
 		return cdc.Batch{}, errors.New("jsonl: the source is closed")

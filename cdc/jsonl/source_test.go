@@ -195,6 +195,15 @@ func TestBatchesOutliveTheirBuffers(t *testing.T) {
 	}
 }
 
+func TestSelectionPassesAWrapper(t *testing.T) {
+	source := open(t, strings.NewReader(strings.Replace(insert("a"), `"t"`, `"other"`, 1)+"\n"+insert("b")), jsonl.SourceConfig{})
+	ctx := cdc.WithSelection(t.Context(), &cdc.Selection{Tables: func(_, table string) bool { return table == "t" }})
+	batch, err := struct{ cdc.Source }{source}.Next(ctx)
+	require.NoError(t, err)
+	require.Len(t, batch.Changes, 1)
+	require.Equal(t, "b", batch.Changes[0].After.Get("v").String())
+}
+
 func TestSourceConfig(t *testing.T) {
 	_, err := jsonl.NewSource(strings.NewReader(""), jsonl.SourceConfig{})
 	require.ErrorContains(t, err, "SourceConfig.Decoder")

@@ -96,7 +96,7 @@ func NewSink(config SinkConfig) (*Sink, error) {
 func (s *Sink) Write(ctx context.Context, changes []cdc.Change) error {
 	room, err := s.producer.room(ctx)
 	if err != nil {
-		s.text, s.messages = nil, nil
+		s.Discard()
 		return err
 	}
 	if s.text == nil {
@@ -194,6 +194,9 @@ func (s *Sink) Flush(ctx context.Context) error {
 	return nil
 }
 
+// Discard drops what is not flushed.
+func (s *Sink) Discard() { s.text, s.messages = nil, nil }
+
 // Stats returns the counts so far. It is safe to call from any goroutine.
 func (s *Sink) Stats() SinkStats {
 	return SinkStats{Records: s.records.Load(), Bytes: s.bytes.Load(), Rejects: s.rejects.Load()}
@@ -201,7 +204,7 @@ func (s *Sink) Stats() SinkStats {
 
 // Close drops what is not flushed, and closes the connections.
 func (s *Sink) Close() error {
-	s.text, s.messages = nil, nil
+	s.Discard()
 	s.producer.close()
 	return nil
 }

@@ -161,6 +161,7 @@ func (s *Source) Select(selection cdc.Selection) { s.batcher.Selection = selecti
 // Next implements [cdc.Source]. On an idle topic it returns an empty batch about
 // once a second, whose CurrentAt speaks for the partitions that this source reads.
 func (s *Source) Next(ctx context.Context) (cdc.Batch, error) {
+	s.batcher.SelectFrom(ctx)
 	defer context.AfterFunc(ctx, func() { s.update(func() {}) })()
 	s.mu.Lock()
 	defer s.mu.Unlock()

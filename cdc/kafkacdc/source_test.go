@@ -14,6 +14,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/dimflow/dimflow/cdc"
+	"github.com/dimflow/dimflow/cdc/cdctest"
 	"github.com/dimflow/dimflow/cdc/internal/batcher"
 	"github.com/dimflow/dimflow/cdc/kafkacdc"
 	"github.com/dimflow/dimflow/internal/testenv"
@@ -22,20 +23,21 @@ import (
 func TestSource(t *testing.T) {
 	t.Parallel()
 	together(t, map[string]func(*testing.T){
-		"resumes from its commit":    resumesFromItsCommit,
-		"without a group":            withoutAGroup,
-		"idle":                       idle,
-		"bounds":                     bounds,
-		"selection":                  selection,
-		"bad records":                badRecords,
-		"latest":                     latest,
-		"at a time":                  atATime,
-		"transactions":               transactions,
-		"once ignores later records": onceIgnoresLaterRecords,
-		"deleted records":            deletedRecords,
-		"deleted while reading":      deletedWhileReading,
-		"offset past the end":        offsetPastTheEnd,
-		"missing topic":              missingTopic,
+		"resumes from its commit":     resumesFromItsCommit,
+		"without a group":             withoutAGroup,
+		"idle":                        idle,
+		"bounds":                      bounds,
+		"selection":                   selection,
+		"selection through a wrapper": selectionThroughAWrapper,
+		"bad records":                 badRecords,
+		"latest":                      latest,
+		"at a time":                   atATime,
+		"transactions":                transactions,
+		"once ignores later records":  onceIgnoresLaterRecords,
+		"deleted records":             deletedRecords,
+		"deleted while reading":       deletedWhileReading,
+		"offset past the end":         offsetPastTheEnd,
+		"missing topic":               missingTopic,
 	})
 }
 
@@ -153,6 +155,14 @@ func selection(t *testing.T) {
 	expect(5, 4, 5)
 	_, err := source.Next(deadline(t))
 	require.Equal(t, io.EOF, err)
+}
+
+func selectionThroughAWrapper(t *testing.T) {
+	k, sink := newTopic(t, 1), new(cdctest.Sink)
+	k.send(0, strings.Replace(insert(1), `"t"`, `"other"`, 1), insert(2))
+	ctx := cdc.WithSelection(deadline(t), &cdc.Selection{Tables: func(_, table string) bool { return table == "t" }})
+	require.NoError(t, cdc.Run(ctx, struct{ cdc.Source }{k.source(once)}, sink, cdc.RunConfig{}))
+	require.Equal(t, []int{2}, ids(sink.Changes()))
 }
 
 func badRecords(t *testing.T) {

@@ -208,6 +208,9 @@ func (m *Mirror) attempt(ctx context.Context, do func() error) error {
 // Flush does nothing, as the mirror has no buffer.
 func (m *Mirror) Flush(context.Context) error { return nil }
 
+// Discard does nothing, as the mirror has no buffer.
+func (m *Mirror) Discard() {}
+
 // Stats is safe to call from any goroutine.
 func (m *Mirror) Stats() MirrorStats {
 	return MirrorStats{Rows: m.rows.Load(), Rebuilds: m.rebuilds.Load()}

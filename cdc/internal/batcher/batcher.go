@@ -4,6 +4,7 @@ package batcher
 
 import (
 	"bytes"
+	"context"
 	"slices"
 
 	"github.com/dimflow/dimflow/cdc"
@@ -25,6 +26,7 @@ type Batcher struct {
 	// Explain, if not nil, may improve on the decoder's error for a record.
 	Explain func(record []byte, err error) error
 
+	carried *cdc.Selection // the last that a context brought
 	changes []cdc.Change
 	rejects cdc.Rejects
 	records int
@@ -34,6 +36,13 @@ type Batcher struct {
 	held        []cdc.Change // the rest of a record that takes several batches
 	barrier     bool         // this batch must be committed before the next
 	uncommitted bool         // the last batch let the reader defer its commit
+}
+
+// SelectFrom takes the selection that ctx carries, if it is a new one.
+func (b *Batcher) SelectFrom(ctx context.Context) {
+	if selection := cdc.SelectionOf(ctx); selection != nil && selection != b.carried {
+		b.carried, b.Selection = selection, *selection
+	}
 }
 
 // Add decodes a record into the batch, and keeps no reference to it. If it
