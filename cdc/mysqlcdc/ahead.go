@@ -8,9 +8,9 @@ import (
 	"github.com/dimflow/dimflow/cdc/mysqlcdc/internal/mysqlrows"
 )
 
-// Behind a backlog the feed would wait for the engine, so it decodes rows ahead
-// of it. Only the engine knows a table's layout, so the feed guesses that it has
-// not changed, and the engine takes the rows only if that was right.
+// Behind a backlog the feed would wait for the stream, so it decodes rows ahead
+// of it. Only the stream knows a table's layout, so the feed guesses that it has
+// not changed, and the stream takes the rows only if that was right.
 
 const (
 	// backlogBlocks is how many blocks must wait before the feed decodes. That shares the work out evenly.
@@ -20,17 +20,17 @@ const (
 	imagesSize    = 64
 )
 
-// twin is the feed's copy of one of the engine's decoders.
-type twin struct {
+// feedDecoder is the feed's copy of one of the stream's decoders.
+type feedDecoder struct {
 	tableMap *mysqlrows.TableMap
 	decoder  *mysqlrows.Decoder
 }
 
-// lookahead is the feed's means to decode. The engine sets only twins.
+// lookahead is the feed's means to decode. The stream sets only decoders.
 type lookahead struct {
-	twins sync.Map // *twin, by table id
+	decoders sync.Map // *feedDecoder, by table id
 
-	mapped  []*twin // by the transaction under way
+	mapped  []*feedDecoder // by the transaction under way
 	builder cdc.RowBuilder
 	change  cdc.Change
 }
@@ -45,7 +45,7 @@ type decodedRows struct {
 
 type decodedEvent struct {
 	body     *byte // which event it is
-	by       *twin
+	by       *feedDecoder
 	from, to int // in rows
 }
 
@@ -57,11 +57,11 @@ type images struct {
 // offer has the feed use a table's decoder from now on, or none if it has none.
 func (l *lookahead) offer(t *mappedTable) {
 	if t.decoder == nil {
-		l.twins.Delete(t.ID)
+		l.decoders.Delete(t.ID)
 		return
 	}
-	t.twin = &twin{t.TableMap, t.decoder.Clone()}
-	l.twins.Store(t.ID, t.twin)
+	t.ahead = &feedDecoder{t.TableMap, t.decoder.Clone()}
+	l.decoders.Store(t.ID, t.ahead)
 }
 
 // decode reads its own copy of a transaction's events, which must be in memory.
@@ -71,16 +71,16 @@ func (l *lookahead) decode(events binlog.Events, into *decodedRows) {
 	for more, _ := events.Next(&e); more && into.bytes < maxAheadBytes; more, _ = events.Next(&e) {
 		id := mysqlrows.TableID(e.Body)
 		if e.Type == binlog.TableMapEvent {
-			if t, ok := l.twins.Load(id); ok && t.(*twin).tableMap.Is(e.Body) && l.twinOf(id) == nil {
-				l.mapped = append(l.mapped, t.(*twin))
+			if t, ok := l.decoders.Load(id); ok && t.(*feedDecoder).tableMap.Is(e.Body) && l.decoderOf(id) == nil {
+				l.mapped = append(l.mapped, t.(*feedDecoder))
 			}
-		} else if t := l.twinOf(id); t != nil && mysqlrows.IsRowsEvent(e.Type) {
+		} else if t := l.decoderOf(id); t != nil && mysqlrows.IsRowsEvent(e.Type) {
 			l.decodeEvent(t, &e, into)
 		}
 	}
 }
 
-func (l *lookahead) twinOf(id uint64) *twin {
+func (l *lookahead) decoderOf(id uint64) *feedDecoder {
 	for _, t := range l.mapped {
 		if t.tableMap.ID == id {
 			return t
@@ -89,8 +89,8 @@ func (l *lookahead) twinOf(id uint64) *twin {
 	return nil
 }
 
-// decodeEvent leaves an event that fails, or that is too large, to the engine.
-func (l *lookahead) decodeEvent(t *twin, e *binlog.Event, into *decodedRows) {
+// decodeEvent leaves an event that fails, or that is too large, to the stream.
+func (l *lookahead) decodeEvent(t *feedDecoder, e *binlog.Event, into *decodedRows) {
 	from, c := len(into.rows), &l.change
 	if t.decoder.Reset(e.Type, e.Body) != nil {
 		return
@@ -117,7 +117,7 @@ func (d *decodedRows) take(e *binlog.Event, table *mappedTable) []images {
 		return nil
 	}
 	event := d.events[d.taken]
-	if d.taken++; table == nil || event.by != table.twin {
+	if d.taken++; table == nil || event.by != table.ahead {
 		return nil
 	}
 	return d.rows[event.from:event.to]

@@ -16,6 +16,8 @@ import (
 
 // CheckpointStore keeps one source's checkpoint, which is opaque but for being
 // JSON. What Load returns is a savepoint: saved into any store, it resumes there.
+//
+// A store that wraps another must pass its contexts on, or ones made from them.
 type CheckpointStore interface {
 	// Load returns the last checkpoint saved, or nil if there is none.
 	Load(ctx context.Context) ([]byte, error)
@@ -34,8 +36,8 @@ type checkpoint struct {
 	Partial *partial      `json:"partial,omitempty"`
 
 	// Adopt says that the first selection's tags are taken without a snapshot.
-	Adopt  bool         `json:"adopt,omitempty"`
-	Tables []tableState `json:"tables,omitempty"`
+	Adopt  bool          `json:"adopt,omitempty"`
+	Tables []*tableState `json:"tables,omitempty"`
 
 	Layouts json.RawMessage `json:"layouts,omitempty"`
 }
@@ -62,14 +64,36 @@ type tableState struct {
 
 func (t *tableState) name() name { return name{t.Database, t.Table} }
 
-// ledger holds what has been committed, and saves it.
-type ledger struct {
-	*settings
-	cursor  binlog.Cursor
+// clone returns a state that does not move with t, or nil for nil.
+func (t *tableState) clone() *tableState {
+	if t == nil {
+		return nil
+	}
+	kept := *t
+	kept.Reread = slices.Clone(kept.Reread)
+	return &kept
+}
+
+// resumePoint is a place in the stream, with all that it takes to go on from there.
+type resumePoint struct {
+	cursor  binlog.Cursor        // after the last whole transaction delivered
+	catalog *mysqlschema.Catalog // at the cursor
 	partial *partial
-	adopt   bool
-	tables  map[name]tableState
-	catalog *mysqlschema.Catalog
+}
+
+func (p resumePoint) clone() resumePoint {
+	if p.cursor = p.cursor.Clone(); p.partial != nil {
+		p.partial = &partial{p.partial.Transaction, maps.Clone(p.partial.Rows)}
+	}
+	return p
+}
+
+// checkpointer holds what has been committed, and saves it.
+type checkpointer struct {
+	*settings
+	resumePoint
+	adopt  bool
+	tables map[name]*tableState
 
 	unsaved bool
 	savedAt time.Time
@@ -77,11 +101,11 @@ type ledger struct {
 }
 
 // load reads the stored checkpoint, and reports whether there is one.
-func (l *ledger) load(ctx context.Context, server *mysqlschema.Server) (bool, error) {
-	if l.Checkpoints == nil {
+func (c *checkpointer) load(ctx context.Context, server *mysqlschema.Server) (bool, error) {
+	if c.Checkpoints == nil {
 		return false, nil
 	}
-	data, err := l.Checkpoints.Load(ctx)
+	data, err := c.Checkpoints.Load(ctx)
 	if err != nil || data == nil {
 		return false, err
 	}
@@ -90,73 +114,73 @@ func (l *ledger) load(ctx context.Context, server *mysqlschema.Server) (bool, er
 		return false, fmt.Errorf("the checkpoint has version %d, and is from a later release: run that one", header.Version)
 	}
 	var stored checkpoint
-	if err = json.Unmarshal(data, &stored); err == nil && (stored.Version < 1 || stored.Cursor.File == "") {
+	if err = json.Unmarshal(data, &stored); err == nil && (stored.Version < 1 || stored.Cursor.File == "" || slices.Contains(stored.Tables, nil)) {
 		err = errors.New("it has no version or no position")
 	}
 	if err == nil {
-		l.catalog, err = server.Restore(stored.Layouts)
+		c.catalog, err = server.Restore(stored.Layouts)
 	}
 	if err != nil {
 		return false, fmt.Errorf("the checkpoint is damaged (%w): restore a copy of it, or delete it to take new snapshots", err)
 	}
-	l.cursor, l.partial, l.adopt = stored.Cursor, stored.Partial, stored.Adopt
+	c.cursor, c.partial, c.adopt = stored.Cursor, stored.Partial, stored.Adopt
 	for _, t := range stored.Tables {
-		l.tables[t.name()] = t
+		c.tables[t.name()] = t
 	}
 	return true, nil
 }
 
-func (l *ledger) setStream(cursor binlog.Cursor, p *partial, catalog *mysqlschema.Catalog) {
-	if catalog != l.catalog {
-		l.catalog, l.layouts, l.unsaved = catalog, nil, true
+func (c *checkpointer) commitStream(p resumePoint) {
+	if p.catalog != c.catalog {
+		c.layouts = nil
 	}
-	if cursor.Position != l.cursor.Position || p != nil || l.partial != nil {
-		l.cursor, l.partial, l.unsaved = cursor.Clone(), nil, true
+	if p.catalog != c.catalog || p.cursor.Position != c.cursor.Position || p.partial != nil || c.partial != nil {
+		c.resumePoint, c.unsaved = p.clone(), true
 	}
-	if p != nil {
-		l.partial = &partial{p.Transaction, maps.Clone(p.Rows)}
+}
+
+func (c *checkpointer) commitTags(t *tags) {
+	for n := range t.changed {
+		c.setTable(n, t.states[n].clone())
 	}
+	clear(t.changed)
+	c.adopt, c.unsaved = t.adopt, c.unsaved || c.adopt != t.adopt
 }
 
 // setTable records a table's state, or with nil that it has none.
-func (l *ledger) setTable(n name, state *tableState) {
-	l.unsaved = true
-	if state == nil {
-		delete(l.tables, n)
-		return
+func (c *checkpointer) setTable(n name, state *tableState) {
+	if c.tables[n], c.unsaved = state, true; state == nil {
+		delete(c.tables, n)
 	}
-	kept := *state
-	kept.Reread = slices.Clone(kept.Reread)
-	l.tables[n] = kept
 }
 
-func (l *ledger) save(ctx context.Context) error {
-	if l.Checkpoints == nil || !l.unsaved {
-		l.unsaved = false
+func (c *checkpointer) save(ctx context.Context) error {
+	if c.Checkpoints == nil || !c.unsaved {
+		c.unsaved = false
 		return nil
 	}
-	data, err := l.marshal()
+	data, err := c.marshal()
 	if err == nil {
-		err = l.Retry.Do(ctx, l.Logger, "save the checkpoint", func() error { return l.Checkpoints.Save(ctx, data) })
+		err = c.Retry.Do(ctx, c.Logger, "save the checkpoint", func() error { return c.Checkpoints.Save(ctx, data) })
 	}
 	if err != nil {
 		return fmt.Errorf("save the checkpoint: %w", err)
 	}
-	l.unsaved, l.savedAt = false, time.Now()
+	c.unsaved, c.savedAt = false, time.Now()
 	return nil
 }
 
-func (l *ledger) marshal() (data []byte, err error) {
-	if l.layouts == nil {
-		if l.layouts, err = l.catalog.MarshalJSON(); err != nil {
+func (c *checkpointer) marshal() (data []byte, err error) {
+	if c.layouts == nil {
+		if c.layouts, err = c.catalog.MarshalJSON(); err != nil {
 			return nil, err
 		}
 	}
-	tables := slices.SortedFunc(maps.Values(l.tables), func(a, b tableState) int { return a.name().compare(b.name()) })
-	data, err = json.Marshal(checkpoint{Version: checkpointVersion, Cursor: l.cursor, Partial: l.partial, Adopt: l.adopt, Tables: tables})
+	tables := slices.SortedFunc(maps.Values(c.tables), func(a, b *tableState) int { return a.name().compare(b.name()) })
+	data, err = json.Marshal(checkpoint{Version: checkpointVersion, Cursor: c.cursor, Partial: c.partial, Adopt: c.adopt, Tables: tables})
 	if err != nil {
 		return nil, err
 	}
 	// The layouts are most of it and seldom change, and json.Marshal would parse them anew.
-	return slices.Concat(data[:len(data)-1], []byte(`,"layouts":`), l.layouts, []byte("}\n")), nil
+	return slices.Concat(data[:len(data)-1], []byte(`,"layouts":`), c.layouts, []byte("}\n")), nil
 }

@@ -63,6 +63,17 @@ func TestSQLStore(t *testing.T) {
 	require.ErrorIs(t, cdc.RetryPolicy{}.Do(t.Context(), nil, "save", func() error { return store.Save(t.Context(), []byte("{}")) }), mysqlcdc.ErrLocked)
 }
 
+func TestAWrappedSQLStoreIsNotCaptured(t *testing.T) {
+	t.Parallel()
+	d := newDatabase(t, simple)
+	store, err := mysqlcdc.OpenSQLStore(t.Context(), mysqlcdc.SQLStoreConfig{DB: d.DB})
+	require.NoError(t, err)
+	t.Cleanup(func() { _ = store.Close() })
+	f := d.follow(mysqlcdc.Config{Checkpoints: struct{ mysqlcdc.CheckpointStore }{store}, CheckpointInterval: time.Nanosecond})
+	f.expect("snapshot-start t", "snapshot-end t")
+	f.expect()
+}
+
 func TestACopyOfTheFolderIsASavepoint(t *testing.T) {
 	t.Parallel()
 	d, folder, savepoint := newDatabase(t, simple), t.TempDir(), t.TempDir()

@@ -1,257 +1,130 @@
 package mysqlcdc
 
 import (
-	"context"
-	"errors"
-	"fmt"
+	"bytes"
+	"encoding/binary"
 	"slices"
-	"strconv"
-	"strings"
 	"time"
 
 	"github.com/dimflow/dimflow/cdc"
-	"github.com/dimflow/dimflow/cdc/mysqlcdc/internal/binlog"
 	"github.com/dimflow/dimflow/cdc/mysqlcdc/internal/mysqlrows"
 	"github.com/dimflow/dimflow/cdc/mysqlcdc/internal/mysqlschema"
-	"github.com/dimflow/dimflow/cdc/mysqlcdc/internal/wire"
 )
 
-// Chunks are sized towards chunkBytes. One that passes maxChunkBytes is read again in smaller ones.
 const (
-	chunkBytes    = 1 << 20
-	maxChunkBytes = 4 << 20
+	// maxTouchedBytes is how much change a chunk remembers before it is read anew.
+	maxTouchedBytes = 4 << 20
+	touchedOverhead = 100
+
+	// maxReread is how many moved keys a snapshot remembers before it starts over.
+	maxReread = 1000
 )
 
-var errTooLarge = errors.New("the chunk is too large")
+// chunkQuery picks a part of a table: a range of keys, some single keys, or the
+// whole of a table with no key.
+type chunkQuery struct {
+	layout *mysqlschema.Table
+	key    []int
+	after  mysqlrows.Bound
+	limit  int
+	keys   [][]byte
+	whole  bool
 
-// chunk is a part of a table: a range of keys, some single keys, or the whole
-// of a table with no key.
+	wantsEstimate bool
+}
+
+// chunk is a query's rows, and the changes that the stream has had since it was planned.
 type chunk struct {
-	table *tableSnapshot
-	after mysqlrows.Bound
-	limit int
-	keys  [][]byte
-	whole bool
+	chunkQuery // all that its worker may read
+	table      *tableSnapshot
+	plannedAt  time.Time
+	upTo       mysqlrows.Bound // nil for the table's end
+	result     *report
 
-	cancel  context.CancelFunc
-	dropped bool
-	upTo    mysqlrows.Bound // nil for the table's end
-	result  *report
-
-	touched      map[string]cdc.Row // since it was planned: the columns updated, or the zero Row if the stream has it all
+	touched      map[string]cdc.Row // by key: the columns updated, or the zero Row if the stream has it all
 	touchedBytes int
 }
 
-// report is a worker's word on a chunk.
-type report struct {
-	chunk *chunk
-	kind  reportKind
-
-	bound    mysqlrows.Bound
-	estimate int64
-
-	rows  []cdc.Row
-	bytes int
-	time  time.Time
-	high  binlog.Position // the rows are no newer than this
-	err   error
-}
-
-type reportKind uint8
-
-const (
-	reportBound reportKind = iota // where the range ends
-	reportBegun                   // a table with no key is read from its start
-	reportPage                    // some of its rows
-	reportDone
-)
-
-// worker reads one chunk, on a goroutine of its own.
-type worker struct {
-	*settings
-	chunk   *chunk // only its first fields, which do not change
-	layout  *mysqlschema.Table
-	key     []int
-	server  *mysqlschema.Server
-	pool    *wire.Pool
-	reports chan<- report
-	barrier func(context.Context, *wire.Conn) error
-
-	wantsEstimate bool
-	probed        bool
-	upTo          mysqlrows.Bound
-	result        report
-}
-
-func (e *engine) dispatch(c *chunk) {
-	s, t := &e.snapshots, c.table
-	s.chunks, t.chunks = append(s.chunks, c), append(t.chunks, c)
-	w := &worker{
-		settings: e.settings, chunk: c, layout: t.layout, key: t.key, server: e.layouts.server,
-		pool: s.pool, reports: s.reports, barrier: e.barrier(), wantsEstimate: !t.estimated,
+func (c *chunk) touch(change *cdc.Change, oldKey, newKey string) {
+	if c.touched == nil {
+		c.touched = map[string]cdc.Row{}
 	}
-	t.estimated = true
-	ctx, cancel := context.WithCancel(e.ctx)
-	c.cancel = cancel
-	e.goroutines.Go(func() {
-		defer cancel()
-		w.run(ctx)
-	})
-}
-
-// barrier returns a wait until a connection's queries see all that the stream has delivered.
-func (e *engine) barrier() func(context.Context, *wire.Conn) error {
-	passed, visible := e.passed, e.snapshots.visible
-	b := binlog.Barrier{
-		Upto:  binlog.Cursor{Position: e.horizon, GTIDs: e.cursor.GTIDs.Clone()},
-		Later: func() int64 { return e.feed.received.Load() - passed },
+	earlier, touched := c.touched[oldKey]
+	switch {
+	case change.Op != cdc.OpUpdate || oldKey != newKey:
+		c.touched[oldKey], c.touched[newKey] = cdc.Row{}, cdc.Row{}
+	case !touched || !earlier.IsZero():
+		c.touched[oldKey] = overlay(earlier, change.After)
 	}
-	return func(ctx context.Context, c *wire.Conn) error {
-		switch {
-		case !e.streams():
-			return nil
-		case c.Server != b.Upto.Server:
-			return errOtherServer
-		case visible.Load() >= passed:
-			return nil
-		}
-		err := b.Wait(ctx, c)
-		if err == nil {
-			visible.Store(passed)
-		}
-		return err
+	if !touched {
+		c.touchedBytes += touchedOverhead + len(oldKey) + change.After.Size()
 	}
 }
 
-func (w *worker) run(ctx context.Context) {
-	r := &w.result
-	attempt := func(f func(*wire.Conn) error) error {
-		return w.Retry.Do(ctx, w.Logger, "read a snapshot of "+w.layout.String(), func() error {
-			return w.pool.Do(ctx, func(c *wire.Conn) (err error) {
-				c.SetTimeout(10 * w.Timeout)
-				if err = w.barrier(ctx, c); err == nil {
-					err = f(c)
-				}
-				if err == nil {
-					r.high, err = binlog.End(c)
-				}
-				return err
-			})
-		})
+// merge returns the chunk's rows as they are at the stream's position.
+func (c *chunk) merge() []cdc.Row {
+	rows := c.result.rows
+	if len(c.touched) == 0 {
+		return rows
 	}
-	err := attempt(func(c *wire.Conn) error { return w.read(ctx, c) })
-	if err == nil {
-		err = w.throttle(ctx, len(r.rows))
-	} else if !errors.Is(err, errTooLarge) && !wire.IsOutage(err) {
-		// DDL that the stream has yet to reach may be the cause, so it needs to know how far to look.
-		_ = attempt(func(*wire.Conn) error { return nil })
-	}
-	r.kind, r.err = reportDone, err
-	_ = w.send(ctx, *r)
-}
-
-func (w *worker) send(ctx context.Context, r report) error {
-	r.chunk = w.chunk
-	select {
-	case w.reports <- r:
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-}
-
-func (w *worker) read(ctx context.Context, c *wire.Conn) error {
-	if w.chunk.whole {
-		return w.readWhole(ctx, c)
-	}
-	clauses, err := w.clauses(ctx, c)
-	if err != nil {
-		return err
-	}
-	r := &w.result
-	r.rows, r.bytes, r.time = make([]cdc.Row, 0, w.chunk.limit), 0, time.Now()
-	return selectRows(c, w.layout.Table, clauses, func(row cdc.Row, _ []byte) error {
-		if r.bytes > maxChunkBytes {
-			return errTooLarge
-		}
-		r.rows, r.bytes = append(r.rows, row), r.bytes+row.Size()
-		return nil
-	})
-}
-
-// clauses returns the SQL that picks the chunk's rows.
-func (w *worker) clauses(ctx context.Context, c *wire.Conn) (string, error) {
-	if w.chunk.keys != nil {
-		tuples := make([][]cdc.Value, len(w.chunk.keys))
-		for i, key := range w.chunk.keys {
-			tuples[i] = unpackKey(key, w.layout.Table, w.key)
-		}
-		return "WHERE " + anyOf(w.layout.Table, w.key, tuples), nil
-	}
-	pager := mysqlrows.NewPager(w.layout.Table, w.key)
-	if !w.probed {
-		if err := w.probe(ctx, c, pager); err != nil {
-			return "", err
+	kept := rows[:0]
+	for _, row := range rows {
+		key, _ := keyOf(row, row, c.key)
+		if patch, touched := c.touched[key]; !touched {
+			kept = append(kept, row)
+		} else if !patch.IsZero() {
+			kept = append(kept, overlay(row, patch))
 		}
 	}
-	return keyRange(w.layout.Table, pager, w.chunk.after, w.upTo)
+	return kept
 }
 
-// probe finds where the range ends, so that the next one can be read beside it.
-func (w *worker) probe(ctx context.Context, c *wire.Conn, pager *mysqlrows.Pager) error {
-	clauses, err := keyRange(w.layout.Table, pager, w.chunk.after, nil)
-	if err != nil {
-		return err
-	}
-	query := fmt.Sprintf("SELECT %s FROM %s %s LIMIT 1 OFFSET %d", pager.SelectList(), nameOf(w.layout.Table).quoted(), clauses, w.chunk.limit-1)
-	w.upTo = nil
-	if err = c.Query(query, func(packet []byte) (err error) { w.upTo, err = pager.Bound(packet); return err }); err != nil {
-		return hideValues(err)
-	}
-	r := report{kind: reportBound, bound: w.upTo}
-	if w.upTo != nil {
-		r.estimate = w.estimate(c)
-	}
-	w.probed = true
-	return w.send(ctx, r)
+// settles reports whether the chunk has read a single key, to which no row has moved since.
+func (c *chunk) settles(key []byte) bool {
+	patch, touched := c.touched[string(key)]
+	return (!touched || !patch.IsZero()) && hasKey(c.keys, string(key))
 }
 
-// estimate returns the server's guess at the table's size, or 0.
-func (w *worker) estimate(c *wire.Conn) int64 {
-	if !w.wantsEstimate {
-		return 0
-	}
-	text, _ := c.Value(fmt.Sprintf("SELECT TABLE_ROWS FROM information_schema.TABLES WHERE TABLE_SCHEMA = _utf8mb4 X'%x' AND TABLE_NAME = _utf8mb4 X'%x'",
-		w.layout.Database, w.layout.Name))
-	rows, _ := strconv.ParseInt(text, 10, 64)
-	return rows
+func hasKey(keys [][]byte, key string) bool {
+	return slices.ContainsFunc(keys, func(other []byte) bool { return string(other) == key })
 }
 
-func (w *worker) readWhole(ctx context.Context, c *wire.Conn) error {
-	// These rows go out before the stream can tell of DDL. A transaction that has opened the table keeps DDL off.
-	for _, statement := range []string{"START TRANSACTION READ ONLY", "SELECT 1 FROM " + nameOf(w.layout.Table).quoted() + " LIMIT 1"} {
-		if _, err := c.Strings(statement); err != nil {
-			return err
+// keyOf packs a row's key, with the values that it lacks from another row. It reports whether they were all there.
+// Checkpoints hold such keys, so the form cannot change.
+func keyOf(row, fallback cdc.Row, key []int) (string, bool) {
+	packed := make([]byte, 0, 64)
+	for _, i := range key {
+		v := row.Value(i)
+		if v.IsAbsent() {
+			if v = fallback.Value(i); v.IsAbsent() {
+				return "", false
+			}
+		}
+		packed = append(binary.BigEndian.AppendUint32(packed, uint32(len(v.String()))), v.String()...)
+	}
+	return string(packed), true
+}
+
+// unpackKey undoes keyOf.
+func unpackKey(packed []byte, table *cdc.Table, key []int) []cdc.Value {
+	values := make([]cdc.Value, len(key))
+	for i, rest := 0, bytes.NewBuffer(packed); i < len(key) && rest.Len() >= 4; i++ {
+		text := rest.Next(int(binary.BigEndian.Uint32(rest.Next(4))))
+		values[i] = cdc.NewValue(table.Columns[key[i]].Type.Kind(), string(text))
+	}
+	return values
+}
+
+// overlay returns a row with the columns of an update's image.
+func overlay(row, image cdc.Row) cdc.Row {
+	if row.IsZero() || !image.IsPartial() {
+		return image.Clone()
+	}
+	values := make([]cdc.Value, image.Len())
+	for i := range values {
+		if values[i] = image.Value(i); values[i].IsAbsent() {
+			values[i] = row.Value(i)
 		}
 	}
-	today, err := w.server.LoadTable(c, w.layout.Database, w.layout.Name)
-	if err != nil {
-		return err
-	}
-	alike := func(a, b cdc.Column) bool {
-		return strings.EqualFold(a.Name, b.Name) && a.Type == b.Type && a.Charset == b.Charset
-	}
-	if today == nil || !slices.EqualFunc(today.Columns, w.layout.Columns, alike) {
-		return errors.New("its layout has changed")
-	}
-	if err := w.send(ctx, report{kind: reportBegun, estimate: w.estimate(c)}); err != nil {
-		return err
-	}
-	err = w.selectPages(ctx, c, w.layout.Table, func(rows []cdc.Row) error {
-		return w.send(ctx, report{kind: reportPage, rows: rows, time: time.Now()})
-	})
-	if err == nil {
-		_, err = c.Strings("COMMIT")
-	}
-	return err
+	return cdc.NewRow(image.Table(), values...)
 }

@@ -2,6 +2,7 @@ package mysqlcdc
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"log/slog"
 	"math/rand/v2"
@@ -114,6 +115,16 @@ func newSettings(c Config) (*settings, error) {
 	}}
 	s.filter, err = newFilter(c.Tables, c.Exclude, address.Database)
 	return s, err
+}
+
+// streams reports whether the binlog is read at all.
+func (s *settings) streams() bool { return s.Startup.mode != startSnapshot }
+
+// withConn runs f on a connection of its own, and rides out outages.
+func (s *settings) withConn(ctx context.Context, what string, f func(*wire.Conn) error) error {
+	pool := wire.NewPool(s.dialer, 1)
+	defer pool.Close()
+	return s.Retry.Do(ctx, s.Logger, what, func() error { return pool.Do(ctx, f) })
 }
 
 // wrap puts the package's name on an error that leaves it.

@@ -37,7 +37,7 @@ type block struct {
 }
 
 func (b *block) close() {
-	for i := range b.transactions {
+	for i := 0; b != nil && i < len(b.transactions); i++ {
 		b.transactions[i].Events.Close()
 	}
 }
@@ -46,15 +46,14 @@ func (b *block) close() {
 // transactions, so the stream sees nothing of reconnects or of XA.
 type feed struct {
 	*settings
+	status  *status
 	options binlog.Options
 	blocks  chan *block
 	spares  chan *block
 	ahead   lookahead
 
-	server     atomic.Value // string: that it is reading from
-	received   atomic.Int64 // transactions
-	reconnects atomic.Int64
-	down       atomic.Bool
+	server   atomic.Value // string: that it is reading from
+	received atomic.Int64 // transactions
 
 	cursor    binlog.Cursor
 	block     *block
@@ -62,9 +61,9 @@ type feed struct {
 	evictions []time.Time // when another reader took our server id
 }
 
-func newFeed(s *settings, options binlog.Options, from binlog.Cursor) *feed {
+func newFeed(s *settings, status *status, options binlog.Options, from binlog.Cursor) *feed {
 	return &feed{
-		settings: s, options: options, cursor: from.Clone(), block: new(block), prepared: preparedSet{},
+		settings: s, status: status, options: options, cursor: from.Clone(), block: new(block), prepared: preparedSet{},
 		blocks: make(chan *block, blocksAhead), spares: make(chan *block, blocksAhead),
 	}
 }
@@ -76,14 +75,14 @@ func (f *feed) run(ctx context.Context) {
 		err = f.Retry.Do(ctx, f.Logger, "read the binlog", func() error {
 			received, start := f.received.Load(), time.Now()
 			connected, err := f.read(ctx)
-			f.down.Store(true)
+			f.status.down.Store(true)
 			if flushErr := f.flush(ctx); flushErr != nil {
 				return flushErr
 			}
 			if err = f.explain(err); !connected || !cdc.IsRetryable(err) {
 				return err
 			}
-			f.reconnects.Add(1)
+			f.status.reconnects.Add(1)
 			if f.received.Load() == received && time.Since(start) < 2*f.options.Heartbeat {
 				return err
 			}
@@ -114,7 +113,7 @@ func (f *feed) read(ctx context.Context) (connected bool, err error) {
 		}
 		defer reader.Close()
 		f.server.Store(c.Server)
-		f.down.Store(false)
+		f.status.down.Store(false)
 		c.BeforeWait = func() error { return f.flush(ctx) }
 		for {
 			tx, err := reader.Next()

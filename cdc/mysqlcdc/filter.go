@@ -1,6 +1,7 @@
 package mysqlcdc
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -8,6 +9,7 @@ import (
 
 	"github.com/dimflow/dimflow/cdc"
 	"github.com/dimflow/dimflow/cdc/mysqlcdc/internal/mysqlrows"
+	"github.com/dimflow/dimflow/internal/util/wildcard"
 )
 
 // name is a table's name, or a pattern for some.
@@ -22,10 +24,7 @@ func (n name) quoted() string {
 }
 
 func (n name) compare(other name) int {
-	if n.database != other.database {
-		return strings.Compare(n.database, other.database)
-	}
-	return strings.Compare(n.table, other.table)
+	return cmp.Or(strings.Compare(n.database, other.database), strings.Compare(n.table, other.table))
 }
 
 // filter says which tables are captured.
@@ -93,18 +92,15 @@ func (f *filter) matchesDatabase(pattern, database string) bool {
 
 func (f *filter) matchesText(pattern, text string) bool {
 	if f.ignoreCase {
-		pattern, text = strings.ToLower(pattern), strings.ToLower(text)
+		return wildcard.MatchFold(pattern, text)
 	}
-	part, pattern, more := strings.Cut(pattern, "*")
-	if !more {
-		return part == text
+	return wildcard.Match(pattern, text)
+}
+
+// fold returns a name as the server compares it.
+func (f *filter) fold(n name) name {
+	if f.ignoreCase {
+		return name{strings.ToLower(n.database), strings.ToLower(n.table)}
 	}
-	text, ok := strings.CutPrefix(text, part)
-	for ok {
-		if part, pattern, more = strings.Cut(pattern, "*"); !more {
-			return strings.HasSuffix(text, part)
-		}
-		_, text, ok = strings.Cut(text, part)
-	}
-	return false
+	return n
 }

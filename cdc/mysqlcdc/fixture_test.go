@@ -15,7 +15,7 @@ func TestAVersion1CheckpointOpens(t *testing.T) {
 	store, err := OpenFileStore(folder)
 	require.NoError(t, err)
 	defer store.Close()
-	l := ledger{settings: &settings{Config: Config{Checkpoints: store}}, tables: map[name]tableState{}}
+	l := checkpointer{settings: &settings{Config: Config{Checkpoints: store}}, tables: map[name]*tableState{}}
 	found, err := l.load(t.Context(), new(mysqlschema.Server))
 	require.NoError(t, err)
 	require.True(t, found)

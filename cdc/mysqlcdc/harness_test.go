@@ -211,6 +211,8 @@ type follower struct {
 	log     logBuffer
 	replica replica
 	changes []cdc.Change // since the last take
+
+	selection *cdc.Selection // for Next's context
 }
 
 func (d database) follow(config mysqlcdc.Config) *follower {
@@ -257,7 +259,7 @@ func (f *follower) crash() {
 func (f *follower) read() (cdc.Batch, error) {
 	ctx, cancel := context.WithTimeout(f.t.Context(), patience)
 	defer cancel()
-	batch, err := f.Next(ctx)
+	batch, err := f.Next(cdc.WithSelection(ctx, f.selection))
 	f.changes = append(f.changes, batch.Changes...)
 	for i := range batch.Changes {
 		f.replica.apply(&batch.Changes[i])

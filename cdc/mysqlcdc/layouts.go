@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"slices"
-	"strings"
 
 	"github.com/dimflow/dimflow/cdc/mysqlcdc/internal/binlog"
 	"github.com/dimflow/dimflow/cdc/mysqlcdc/internal/mysqlschema"
@@ -12,9 +11,8 @@ import (
 )
 
 // layouts knows the tables as they were at the stream's position. What DDL in
-// the log does not tell, it takes from the server, if no later DDL changed that.
+// the log does not tell, it has looked up on the server.
 type layouts struct {
-	*settings
 	server   *mysqlschema.Server
 	catalog  *mysqlschema.Catalog
 	awaited  map[name]futureLayout
@@ -29,59 +27,115 @@ type futureLayout struct {
 	from  binlog.Position
 }
 
-// lookup is what the server's layouts of today tell of those at some cursor.
+// lookup asks which of today's layouts held at an earlier cursor: those that no DDL has touched since.
 type lookup struct {
+	at             binlog.Cursor
+	wanted         name
+	afterStatement bool // the cursor is past the statement being read
+
 	valid  *mysqlschema.Catalog
-	future map[name]futureLayout
+	future map[name]futureLayout // the others
 	err    error
-	done   chan struct{}
-
-	afterStatement bool
+	done   chan struct{} // nil until it is under way
 }
 
-func newLayouts(s *settings, server *mysqlschema.Server, known *mysqlschema.Catalog) *layouts {
-	if known == nil {
-		known = server.Empty()
+func newLayouts(server *mysqlschema.Server, known *mysqlschema.Catalog) *layouts {
+	return &layouts{server: server, catalog: cmp.Or(known, server.Empty()), asked: map[name]bool{}}
+}
+
+func (l *layouts) mayLookUp(n name) bool {
+	_, awaited := l.awaited[n]
+	return !awaited && !l.asked[n]
+}
+
+// lookUp has the stream wait until finishLookup.
+func (l *layouts) lookUp(request lookup) { l.lookup, l.asked[request.wanted] = &request, true }
+
+func (l *layouts) finishLookup() {
+	if l.lookup.afterStatement {
+		l.deferred = l.lookup
+	} else {
+		l.adopt(l.lookup)
 	}
-	return &layouts{settings: s, server: server, catalog: known, asked: map[name]bool{}}
+	l.lookup = nil
 }
 
-// begin returns where a first run starts, and learns the layouts there.
-func (l *layouts) begin(ctx context.Context, c *wire.Conn) (origin binlog.Cursor, err error) {
-	var found lookup
+func (l *layouts) adopt(found *lookup) {
+	l.catalog, l.awaited = l.catalog.Adopt(found.valid), found.future
+}
+
+// passDDL takes the catalog after a statement, and reports whether an awaited layout holds from there on.
+func (l *layouts) passDDL(after *mysqlschema.Catalog, end binlog.Position, changed bool) (adopted bool) {
+	if l.catalog = after; l.deferred != nil {
+		l.adopt(l.deferred)
+		l.deferred = nil
+	}
+	if changed {
+		clear(l.asked)
+	}
+	for n, future := range l.awaited {
+		if end.Reached(future.from) {
+			delete(l.awaited, n)
+			if l.catalog.Table(n.database, n.table) == nil {
+				l.catalog, adopted = l.catalog.With(future.table), true
+			}
+		}
+	}
+	return adopted
+}
+
+// layoutLoader answers lookups from the server.
+type layoutLoader struct {
+	*settings
+	server *mysqlschema.Server
+}
+
+// begin returns the lookup at the cursor where a first run starts.
+func (l layoutLoader) begin(ctx context.Context, c *wire.Conn) (found *lookup, err error) {
+	found = new(lookup)
 	for range 5 { // A start at the end can step past DDL that races with it.
-		if origin, err = l.origin(ctx, c); err != nil {
-			return origin, err
+		if found.at, err = l.origin(ctx, c); err != nil {
+			return nil, err
 		}
-		if err = l.fetch(ctx, c, origin, &found); err != nil {
-			return origin, explainLoss(err, origin)
-		}
-		if len(found.future) == 0 || !l.Startup.isNow() {
+		if err = l.fetch(ctx, c, found); err != nil || len(found.future) == 0 || !l.Startup.isNow() {
 			break
 		}
 	}
-	l.adopt(&found)
-	return origin, nil
+	return found, explainLoss(err, found.at)
 }
 
-// resume learns the layouts of tables that were not captured in the last run.
-func (l *layouts) resume(ctx context.Context, c *wire.Conn, at binlog.Cursor, today *mysqlschema.Catalog) error {
+// resume looks up the tables that were not captured in the last run.
+func (l layoutLoader) resume(ctx context.Context, c *wire.Conn, from resumePoint, today *mysqlschema.Catalog) (found *lookup, err error) {
+	found = &lookup{at: from.cursor, valid: l.server.Empty()}
 	isNew := func(t *mysqlschema.Table) bool {
-		return l.filter.captures(t.Database, t.Name) && l.catalog.Table(t.Database, t.Name) == nil
+		return l.filter.captures(t.Database, t.Name) && from.catalog.Table(t.Database, t.Name) == nil
 	}
-	if !slices.ContainsFunc(today.Tables(), isNew) {
-		return nil
+	if slices.ContainsFunc(today.Tables(), isNew) {
+		err = l.fetch(ctx, c, found)
 	}
-	var found lookup
-	err := l.fetch(ctx, c, at, &found)
-	if err == nil {
-		l.adopt(&found)
+	return found, explainLoss(err, found.at)
+}
+
+// poll starts a lookup unless it is under way, and reports whether it has ended.
+func (l layoutLoader) poll(tasks *tasks, request *lookup) (done bool, err error) {
+	if request.done == nil {
+		request.done = make(chan struct{})
+		tasks.Go(func() {
+			defer close(request.done)
+			request.err = l.withConn(tasks.ctx, "read the layout of "+request.wanted.String(), func(c *wire.Conn) error { return l.fetch(tasks.ctx, c, request) })
+		})
 	}
-	return err
+	select {
+	case <-request.done:
+		return true, explainLoss(request.err, request.at)
+	default:
+		return false, nil
+	}
 }
 
 // fetch loads today's layouts, and reads the log from a cursor on for the DDL that led to them.
-func (l *layouts) fetch(ctx context.Context, c *wire.Conn, at binlog.Cursor, into *lookup) error {
+func (l layoutLoader) fetch(ctx context.Context, c *wire.Conn, into *lookup) error {
+	at := into.at
 	if err := (binlog.Barrier{Upto: at}).Wait(ctx, c); err != nil {
 		return err
 	}
@@ -101,8 +155,8 @@ func (l *layouts) fetch(ctx context.Context, c *wire.Conn, at binlog.Cursor, int
 	}
 	into.valid, into.future = today, map[name]futureLayout{}
 	for _, t := range today.Tables() {
-		last, altered := touched[l.fold(nameOf(t.Table))]
-		if drop, dropped := touched[l.fold(name{database: t.Database})]; dropped && !last.Reached(drop) {
+		last, altered := touched[l.filter.fold(nameOf(t.Table))]
+		if drop, dropped := touched[l.filter.fold(name{database: t.Database})]; dropped && !last.Reached(drop) {
 			last, altered = drop, true
 		}
 		if altered {
@@ -128,7 +182,7 @@ func isEndOfLog(ctx context.Context, c *wire.Conn, at binlog.Cursor) bool {
 }
 
 // touchedBetween returns where each table's last DDL ends.
-func (l *layouts) touchedBetween(ctx context.Context, from binlog.Cursor, to binlog.Position) (map[name]binlog.Position, error) {
+func (l layoutLoader) touchedBetween(ctx context.Context, from binlog.Cursor, to binlog.Position) (map[name]binlog.Position, error) {
 	touched := map[name]binlog.Position{}
 	var readErr error
 	err := binlog.Scan(ctx, l.dialer, from, binlog.Options{TempDir: l.TempDir}, func(tx *binlog.Transaction) bool {
@@ -136,73 +190,11 @@ func (l *layouts) touchedBetween(ctx context.Context, from binlog.Cursor, to bin
 		for more := true; more; {
 			if more, readErr = tx.Events.Next(&event); more {
 				for _, n := range l.server.Touches(event.Statement()) {
-					touched[l.fold(name{n.Database, n.Table})] = tx.End
+					touched[l.filter.fold(name{n.Database, n.Table})] = tx.End
 				}
 			}
 		}
 		return readErr == nil && !tx.End.Reached(to)
 	})
 	return touched, cmp.Or(err, readErr)
-}
-
-func (l *layouts) fold(n name) name {
-	if l.filter.ignoreCase {
-		return name{strings.ToLower(n.database), strings.ToLower(n.table)}
-	}
-	return n
-}
-
-func (l *layouts) adopt(found *lookup) {
-	l.catalog, l.awaited = l.catalog.Adopt(found.valid), found.future
-}
-
-// reach adopts the layouts whose last DDL is the one that ends at a position.
-func (l *layouts) reach(end binlog.Position) (adopted bool) {
-	for n, future := range l.awaited {
-		if end.Reached(future.from) {
-			delete(l.awaited, n)
-			if l.catalog.Table(n.database, n.table) == nil {
-				l.catalog, adopted = l.catalog.With(future.table), true
-			}
-		}
-	}
-	return adopted
-}
-
-func (l *layouts) mayLookUp(n name) bool {
-	_, awaited := l.awaited[n]
-	return !awaited && !l.asked[n]
-}
-
-// lookUp has the stream wait for the layouts at a cursor, and then read its event again.
-func (e *engine) lookUp(at binlog.Cursor, wanted name) {
-	found := &lookup{done: make(chan struct{})}
-	e.layouts.lookup, e.layouts.asked[wanted], e.tx.redo = found, true, true
-	e.goroutines.Go(func() {
-		defer close(found.done)
-		pool := wire.NewPool(e.dialer, 1)
-		defer pool.Close()
-		found.err = explainLoss(e.Retry.Do(e.ctx, e.Logger, "read the layout of "+wanted.String(), func() error {
-			return pool.Do(e.ctx, func(c *wire.Conn) error { return e.layouts.fetch(e.ctx, c, at, found) })
-		}), at)
-	})
-}
-
-func (e *engine) finishLookup() (done bool, err error) {
-	found := e.layouts.lookup
-	select {
-	case <-found.done:
-	default:
-		return false, nil
-	}
-	if e.layouts.lookup = nil; found.err == nil {
-		if found.afterStatement {
-			e.layouts.deferred = found
-		} else {
-			e.layouts.adopt(found)
-		}
-		e.replan()
-		e.tags.stale = true
-	}
-	return true, found.err
 }

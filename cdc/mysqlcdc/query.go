@@ -100,9 +100,9 @@ func hideValues(err error) error {
 }
 
 // fitRows returns how many rows to read next, after a read of some.
-func (s *settings) fitRows(limit, rows, bytes int) int {
+func fitRows(limit, rows, bytes int) int {
 	if rows == 0 {
 		return limit
 	}
-	return max(1, min(s.ChunkRows, 4*limit, int(int64(rows)*chunkBytes/int64(bytes))))
+	return max(1, min(4*limit, int(int64(rows)*chunkBytes/int64(bytes))))
 }

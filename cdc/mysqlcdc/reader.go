@@ -177,6 +177,6 @@ func (r *Reader) scanByKey(ctx context.Context, table *cdc.Table, visit func([]c
 		if err != nil || after == nil {
 			return err
 		}
-		limit = r.config.fitRows(limit, len(page), bytes)
+		limit = min(r.config.ChunkRows, fitRows(limit, len(page), bytes))
 	}
 }

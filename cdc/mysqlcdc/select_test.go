@@ -53,6 +53,19 @@ func TestTagsDecideTheSnapshots(t *testing.T) {
 	f.expect("schema later", "insert later id=5,v=e")
 }
 
+func TestASelectionComesByContextAndAsksAgainOnce(t *testing.T) {
+	t.Parallel()
+	f := newDatabase(t, twoTables).follow(latest)
+	selection := tagged(map[string]string{"t": "A", "u": "A"})
+	selection.Again = func(_, table string) bool { return table == "t" }
+	for range 2 {
+		another := selection
+		f.selection = &another
+		f.expect(snapshotOfT...)
+		f.expect()
+	}
+}
+
 func TestOtherStartupsAdoptTheFirstTags(t *testing.T) {
 	t.Parallel()
 	d := newDatabase(t, twoTables)

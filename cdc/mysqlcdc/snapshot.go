@@ -1,52 +1,61 @@
 package mysqlcdc
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
-	"sync/atomic"
 	"time"
 
 	"github.com/dimflow/dimflow/cdc"
+	"github.com/dimflow/dimflow/cdc/mysqlcdc/internal/binlog"
 	"github.com/dimflow/dimflow/cdc/mysqlcdc/internal/mysqlrows"
 	"github.com/dimflow/dimflow/cdc/mysqlcdc/internal/mysqlschema"
-	"github.com/dimflow/dimflow/cdc/mysqlcdc/internal/wire"
 )
 
 const firstChunkRows = 1024
 
-// snapshots plans the chunks of the pending snapshots. They are read side by
-// side, and delivered in the order that they were planned in.
+// snapshots is the state machine that merges snapshots into the stream. It does no
+// I/O and reads no clock: it is told of changes, reports and the stream's position,
+// and answers with changes and orders. Chunks are read side by side, and go out in
+// the order that they were planned in.
 type snapshots struct {
-	pool    *wire.Pool
-	reports chan report
-	slots   int
-	visible *atomic.Int64 // how many of the stream's transactions queries are known to see
+	tags      tags
+	slots     int  // the most chunks under way
+	chunkRows int  // the most rows in one
+	streams   bool // there is a binlog to merge with
 
+	stale   bool // a table may need a snapshot that is not queued
 	queue   []*tableSnapshot
 	byName  map[name]*tableSnapshot
 	chunks  []*chunk
-	holding bool // the stream stands still, for a table with no key
+	holding bool // the stream must stand still, for a table with no key
+	orders  orders
 }
 
-func newSnapshots(s *settings) snapshots {
-	slots := s.SnapshotWorkers + 2
-	visible := new(atomic.Int64)
-	visible.Store(-1)
-	return snapshots{
-		pool: wire.NewPool(s.dialer, s.SnapshotWorkers), reports: make(chan report, 2*slots),
-		slots: slots, visible: visible, byName: map[name]*tableSnapshot{},
-	}
+// orders are what the snapshots need done, in this order.
+type orders struct {
+	cancel   bool // every read under way
+	read     []*chunk
+	pollEnd  bool
+	progress map[name]*SnapshotStats // nil for one that was given up
 }
 
-// tableSnapshot is one table's pending snapshot.
+// streamState is where the stream stands, between two transactions.
+type streamState struct {
+	position  binlog.Position
+	synced    bool // the position is on the server that is being read
+	currentAt time.Time
+	now       time.Time
+}
+
+// tableSnapshot is one table's pending snapshot. Its tableState is what has been delivered.
 type tableSnapshot struct {
 	*tableState
-	progress  *SnapshotStats
-	layout    *mysqlschema.Table
-	key       []int
-	started   bool // OpSnapshotStart has gone out
-	estimated bool
+	layout   *mysqlschema.Table
+	key      []int
+	started  bool // OpSnapshotStart has gone out
+	estimate int64
 
 	chunks    []*chunk
 	chunkRows int
@@ -56,38 +65,98 @@ type tableSnapshot struct {
 	dueAt     time.Time       // with no key: it starts once the stream is current as of then
 }
 
+func newSnapshots(t tags, slots, chunkRows int, streams bool) *snapshots {
+	return &snapshots{tags: t, slots: slots, chunkRows: chunkRows, streams: streams, stale: true, byName: map[name]*tableSnapshot{}}
+}
+
+func (s *snapshots) isIdle() bool { return !s.stale && len(s.queue) == 0 }
+
+func (s *snapshots) takeOrders() (taken orders) {
+	taken, s.orders = s.orders, orders{}
+	return taken
+}
+
+// reselect forgets at once each tag that no longer matches, as rows of its table may
+// now be skipped, and each that the selection wants again. It returns their tables.
+func (s *snapshots) reselect(l *layouts, selection cdc.Selection) (forgotten []name) {
+	s.tags.selection, s.stale = selection, true
+	if selection.Again != nil && s.tags.adopt {
+		s.reconcile(l) // Or it would adopt the tags that are forgotten here.
+	}
+	for n, state := range s.tags.states {
+		if state.Tag != s.tags.tagOf(n) || !s.tags.filter.captures(n.database, n.table) || selection.Again != nil && selection.Again(n.database, n.table) {
+			s.forget(n)
+			forgotten, s.stale = append(forgotten, n), true
+		}
+	}
+	return forgotten
+}
+
+// reconcile queues each snapshot that the reader is owed.
+func (s *snapshots) reconcile(l *layouts) {
+	if !s.stale {
+		return
+	}
+	for _, table := range l.catalog.Tables() {
+		if n := nameOf(table.Table); s.tags.adopt {
+			s.tags.complete(n)
+		} else if s.tags.awaitsSnapshot(n) {
+			s.schedule(n)
+		}
+	}
+	for n := range l.awaited {
+		if s.tags.adopt {
+			s.tags.complete(n)
+		}
+	}
+	s.stale, s.tags.adopt = false, false
+}
+
+// request starts some tables' snapshots anew.
+func (s *snapshots) request(l *layouts, tables []name) {
+	s.reconcile(l)
+	for _, n := range tables {
+		s.forget(n)
+		s.schedule(n)
+	}
+}
+
 // schedule starts or resumes a table's snapshot, unless it is queued.
-func (e *engine) schedule(n name) {
-	s := &e.snapshots
+func (s *snapshots) schedule(n name) {
 	if s.byName[n] != nil {
 		return
 	}
-	state := e.tags.states[n]
-	if state == nil {
-		state = &tableState{Database: n.database, Table: n.table, Tag: e.tags.tagOf(n), Pending: true}
-		e.tags.states[n], e.tags.changed[n] = state, true
+	if s.tags.states[n] == nil {
+		s.tags.set(n, &tableState{Database: n.database, Table: n.table, Tag: s.tags.tagOf(n), Pending: true})
 	}
-	t := &tableSnapshot{
-		tableState: state, progress: e.shared.track(n, state.Rows), chunkRows: min(firstChunkRows, e.ChunkRows),
-		started: state.After != nil || state.Scanned,
-	}
+	state := s.tags.states[n]
+	t := &tableSnapshot{tableState: state, chunkRows: min(firstChunkRows, s.chunkRows), started: state.After != nil || state.Scanned}
 	t.rewind()
 	s.queue, s.byName[n] = append(s.queue, t), t
+	s.noteProgress(t)
 }
 
-func (e *engine) unschedule(n name) {
-	s := &e.snapshots
-	t := s.byName[n]
-	if t == nil {
-		return
+func (s *snapshots) unschedule(n name) {
+	if t := s.byName[n]; t != nil {
+		s.replanTable(n)
+		s.noteProgress(t)
+		at := slices.Index(s.queue, t)
+		s.queue, s.orders.progress[n] = slices.Delete(s.queue, at, at+1), nil
+		delete(s.byName, n)
 	}
-	if len(t.chunks) > 0 {
-		e.replan()
+}
+
+// forget drops a table's tag, and its snapshot if one is pending.
+func (s *snapshots) forget(n name) {
+	s.unschedule(n)
+	s.tags.set(n, nil)
+}
+
+func (s *snapshots) noteProgress(t *tableSnapshot) {
+	if s.orders.progress == nil {
+		s.orders.progress = map[name]*SnapshotStats{}
 	}
-	at := slices.Index(s.queue, t)
-	s.queue = slices.Delete(s.queue, at, at+1)
-	delete(s.byName, n)
-	e.shared.untrack(n)
+	s.orders.progress[t.name()] = &SnapshotStats{Database: t.Database, Table: t.Table, Rows: t.Rows, EstimatedRows: t.estimate}
 }
 
 // rewind goes back to what has been delivered.
@@ -96,75 +165,70 @@ func (t *tableSnapshot) rewind() {
 }
 
 // restart goes back to the first row.
-func (e *engine) restart(t *tableSnapshot) {
-	if len(t.chunks) > 0 {
-		e.replan()
-	}
+func (s *snapshots) restart(t *tableSnapshot) {
+	s.replanTable(t.name())
 	t.After, t.Scanned, t.Reread, t.Rows, t.started = nil, false, nil, 0, false
 	t.rewind()
-	e.tags.changed[t.name()] = true
+	s.tags.changed[t.name()] = true
 }
 
 // replan drops the chunks under way.
-func (e *engine) replan() {
-	s := &e.snapshots
+func (s *snapshots) replan() {
 	for _, c := range s.chunks {
-		c.cancel()
-		c.dropped = true
 		c.table.rewind()
 	}
-	s.chunks, s.holding = nil, false
+	s.chunks, s.holding, s.orders.read, s.orders.cancel = nil, false, nil, true
 }
 
-// announce appends OpSnapshotStart if that is due. It must come before any
-// change that a chunk may leave out, and can wait until then.
-func (t *tableSnapshot) announce(changes []cdc.Change) []cdc.Change {
-	if t.started || len(t.chunks) == 0 {
-		return changes
-	}
-	t.started = true
-	return append(changes, t.change(cdc.OpSnapshotStart, time.Now()))
-}
-
-func (t *tableSnapshot) change(op cdc.Op, at time.Time) cdc.Change {
-	return cdc.Change{
-		Op: op, Table: t.layout.Table, Time: at.UTC(),
-		Position: cdc.Position{Medium: cdc.InSnapshot, Name: t.name().String(), Offset: t.Rows},
+// replanTable drops the chunks under way, if some are of a table.
+func (s *snapshots) replanTable(n name) {
+	if t := s.byName[n]; t != nil && len(t.chunks) > 0 {
+		s.replan()
 	}
 }
 
-func (e *engine) advanceSnapshots() error {
-	if len(e.snapshots.queue) == 0 {
-		return nil
-	}
-	for c := e.headChunk(); c != nil && !e.out.isFull(); c = e.headChunk() {
-		if err := e.deliverChunk(c); err != nil {
+// reconsider follows a change of the server, or of the layouts, that no DDL explains.
+func (s *snapshots) reconsider() {
+	s.replan()
+	s.stale = true
+}
+
+// advance delivers the chunks whose time has come, and plans more.
+func (s *snapshots) advance(l *layouts, at streamState, out *batcher) error {
+	s.reconcile(l)
+	for c := s.dueChunk(at.position); c != nil && !out.isFull(); c = s.dueChunk(at.position) {
+		switch err := c.result.err; {
+		case errors.Is(err, errTooLarge):
+			c.table.chunkRows = max(1, len(c.result.rows)/4)
+			s.replan()
+		case err != nil:
 			return fmt.Errorf("snapshot of %s: %w", c.table.name(), err)
+		default:
+			s.deliverChunk(c, at.now, out)
 		}
 	}
-	if e.synced || !e.streams() {
-		e.plan()
+	if at.synced || !s.streams {
+		s.plan(l.catalog, at)
 	}
 	return nil
 }
 
-func (e *engine) plan() {
-	s := &e.snapshots
+func (s *snapshots) plan(catalog *mysqlschema.Catalog, at streamState) {
 	for i := 0; i < len(s.queue) && len(s.chunks) < s.slots; {
 		t := s.queue[i]
 		switch {
-		case len(t.chunks) == 0 && !e.refreshLayout(t):
-			e.unschedule(t.name()) // It comes back when its layout is known.
+		case len(t.chunks) == 0 && !s.refreshLayout(t, catalog):
+			s.unschedule(t.name()) // It comes back when its layout is known.
 		case t.key == nil:
-			e.planWhole(t)
+			s.planWhole(t, at)
 			return
 		case t.probing:
 			return
 		case !t.planned:
 			t.probing = true
-			e.dispatch(&chunk{table: t, after: t.next, limit: t.chunkRows})
+			s.order(t, chunkQuery{after: t.next, limit: t.chunkRows}, at.now)
 		case len(t.chunks) == 0:
-			e.dispatch(&chunk{table: t, keys: slices.Clone(t.Reread[:min(len(t.Reread), t.chunkRows)])})
+			s.order(t, chunkQuery{keys: slices.Clone(t.Reread[:min(len(t.Reread), t.chunkRows)])}, at.now)
 		default:
 			i++
 		}
@@ -173,25 +237,28 @@ func (e *engine) plan() {
 
 // planWhole reads a table with no key. Its rows cannot be merged with changes, so
 // the stream waits; what is committed between that stop and the read comes twice.
-func (e *engine) planWhole(t *tableSnapshot) {
-	if len(e.snapshots.chunks) > 0 {
+func (s *snapshots) planWhole(t *tableSnapshot, at streamState) {
+	if len(s.chunks) > 0 {
 		return
 	}
-	if e.streams() {
-		if t.dueAt.IsZero() {
-			t.dueAt = e.marks.hurry()
-		}
-		if e.marks.pass(e.cursor.Position); e.marks.reached.Before(t.dueAt) {
-			return
-		}
+	if s.streams && t.dueAt.IsZero() {
+		t.dueAt, s.orders.pollEnd = at.now, true
 	}
-	e.snapshots.holding = true
-	e.dispatch(&chunk{table: t, whole: true})
+	if !at.currentAt.Before(t.dueAt) {
+		s.holding = true
+		s.order(t, chunkQuery{whole: true}, at.now)
+	}
+}
+
+func (s *snapshots) order(t *tableSnapshot, query chunkQuery, now time.Time) {
+	query.layout, query.key, query.wantsEstimate = t.layout, t.key, t.estimate == 0 && len(t.chunks) == 0
+	c := &chunk{chunkQuery: query, table: t, plannedAt: now}
+	s.chunks, t.chunks, s.orders.read = append(s.chunks, c), append(t.chunks, c), append(s.orders.read, c)
 }
 
 // refreshLayout follows DDL, and reports whether the layout is known.
-func (e *engine) refreshLayout(t *tableSnapshot) bool {
-	layout := e.layouts.catalog.Table(t.Database, t.Table)
+func (s *snapshots) refreshLayout(t *tableSnapshot, catalog *mysqlschema.Catalog) bool {
+	layout := catalog.Table(t.Database, t.Table)
 	if layout == nil || layout == t.layout {
 		return layout != nil
 	}
@@ -203,7 +270,118 @@ func (e *engine) refreshLayout(t *tableSnapshot) bool {
 	}
 	if t.Key != declaration.String() { // The order may have changed with it.
 		t.Key = declaration.String()
-		e.restart(t)
+		s.restart(t)
 	}
 	return true
+}
+
+// touch notes a change of a table whose snapshot is pending.
+func (s *snapshots) touch(t *tableSnapshot, c *cdc.Change, catalog *mysqlschema.Catalog) {
+	if len(t.chunks) == 0 && t.After == nil && !t.Scanned || !s.refreshLayout(t, catalog) || t.key == nil {
+		return
+	}
+	oldKey, known := keyOf(c.Before, c.After, t.key)
+	newKey, _ := keyOf(c.After, c.Before, t.key)
+	if !known || c.Table != t.layout.Table {
+		s.replan()
+		return
+	}
+	for _, chunk := range t.chunks {
+		chunk.touch(c, oldKey, newKey)
+	}
+	if len(t.chunks) > 0 && t.chunks[0].touchedBytes > maxTouchedBytes {
+		s.replan()
+	}
+	if c.Op == cdc.OpUpdate && oldKey != newKey && c.After.IsPartial() {
+		s.noteMove(t, oldKey, newKey)
+	}
+}
+
+// noteMove has a row read again, as it may have gone from a range that is still to
+// be read to one that has been, and the change does not carry all of it.
+func (s *snapshots) noteMove(t *tableSnapshot, oldKey, newKey string) {
+	switch {
+	case t.Scanned && !hasKey(t.Reread, oldKey), hasKey(t.Reread, newKey):
+	case len(t.Reread) >= maxReread:
+		s.restart(t)
+	default:
+		t.Reread, s.tags.changed[t.name()] = append(t.Reread, []byte(newKey)), true
+	}
+}
+
+// receive takes a worker's report.
+func (s *snapshots) receive(r report, out *batcher) {
+	c, t := r.chunk, r.chunk.table
+	if !slices.Contains(s.chunks, c) {
+		return // It was dropped.
+	}
+	t.estimate = max(t.estimate, r.estimate)
+	switch r.kind {
+	case reportBound:
+		c.upTo, t.next, t.probing, t.planned = r.bound, r.bound, false, r.bound == nil
+	case reportBegun:
+		t.Rows, t.started = 0, false
+		t.deliver(nil, r.time, out)
+	case reportPage:
+		t.deliver(r.rows, r.time, out)
+	case reportDone:
+		if c.result = &r; c.whole && r.err == nil {
+			r.high = binlog.Position{} // The stream has stood still, so there is nothing to wait for.
+		} else if c.whole {
+			s.holding = false
+		}
+	}
+	s.noteProgress(t)
+}
+
+// dueChunk returns the next chunk, if it is read and the stream has reached the moment of that.
+func (s *snapshots) dueChunk(at binlog.Position) *chunk {
+	if len(s.chunks) == 0 {
+		return nil
+	}
+	if r := s.chunks[0].result; r == nil || s.streams && r.high.File != "" && !at.Reached(r.high) {
+		return nil
+	}
+	return s.chunks[0]
+}
+
+func (s *snapshots) deliverChunk(c *chunk, now time.Time, out *batcher) {
+	t, r := c.table, c.result
+	t.deliver(c.merge(), r.time, out)
+	s.chunks, t.chunks, s.holding = slices.Delete(s.chunks, 0, 1), slices.Delete(t.chunks, 0, 1), false
+	t.chunkRows = min(s.chunkRows, fitRows(t.chunkRows, len(r.rows), r.bytes))
+	if c.keys == nil {
+		t.After, t.Scanned = c.upTo, c.upTo == nil
+	}
+	t.Reread, s.tags.changed[t.name()] = slices.DeleteFunc(t.Reread, c.settles), true
+	s.noteProgress(t)
+	if t.Scanned && len(t.Reread) == 0 {
+		out.Changes = append(out.Changes, t.change(cdc.OpSnapshotEnd, now))
+		s.unschedule(t.name())
+		s.tags.complete(t.name())
+		s.orders.progress[t.name()] = &SnapshotStats{Database: t.Database, Table: t.Table, Rows: t.Rows, EstimatedRows: t.Rows, Done: true}
+	}
+}
+
+func (t *tableSnapshot) deliver(rows []cdc.Row, readAt time.Time, out *batcher) {
+	out.Changes = t.announce(out.Changes)
+	out.addRows(t.change(cdc.OpRead, readAt), rows)
+	t.Rows += int64(len(rows))
+}
+
+// announce appends OpSnapshotStart if that is due. It must come before any
+// change that a chunk may leave out, and can wait until then.
+func (t *tableSnapshot) announce(changes []cdc.Change) []cdc.Change {
+	if t.started || len(t.chunks) == 0 {
+		return changes
+	}
+	t.started = true
+	return append(changes, t.change(cdc.OpSnapshotStart, t.chunks[0].plannedAt))
+}
+
+func (t *tableSnapshot) change(op cdc.Op, at time.Time) cdc.Change {
+	return cdc.Change{
+		Op: op, Table: t.layout.Table, Time: at.UTC(),
+		Position: cdc.Position{Medium: cdc.InSnapshot, Name: t.name().String(), Offset: t.Rows},
+	}
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"time"
 
 	"github.com/dimflow/dimflow/cdc"
@@ -16,18 +17,17 @@ var errClosed = errors.New("mysqlcdc: the source is closed")
 // Source is a server's tables as a [cdc.Source] and a [cdc.Selector]. One
 // goroutine calls Next, Commit, Select and Close; any may call Stats and Snapshot.
 type Source struct {
-	// Goroutines read the binlog, its end and chunks of tables, and keep no state
-	// that counts. Next does the rest, so between two calls the state is exactly
-	// what has been delivered, and Commit only copies it.
-	state  *engine
-	ledger ledger
-	closed bool
+	config      *settings
+	status      status
+	checkpoints checkpointer
+	loop        *loop
+
+	selection *cdc.Selection // the last that came by context
+	started   bool
+	err       error // final
 }
 
-var _ interface {
-	cdc.Source
-	cdc.Selector
-} = (*Source)(nil)
+var _ cdc.Selector = (*Source)(nil)
 
 // NewSource checks the server, and fixes where the stream begins: at the
 // checkpoint if there is one, and otherwise by [Config.Startup]. It makes one
@@ -37,117 +37,140 @@ func NewSource(ctx context.Context, config Config) (*Source, error) {
 	if err != nil {
 		return nil, wrap(err)
 	}
-	if store, ok := config.Checkpoints.(*SQLStore); ok {
-		settings.filter.exclude = append(settings.filter.exclude, store.table)
-	}
 	c, err := settings.dialer.Dial(ctx)
 	if err != nil {
 		return nil, wrap(err)
 	}
 	defer c.Quit()
-	s := &Source{ledger: ledger{settings: settings, tables: map[name]tableState{}}}
-	if err := c.Do(ctx, func() error { return s.open(ctx, c, settings) }); err != nil {
+	s := &Source{config: settings, checkpoints: checkpointer{settings: settings, tables: map[name]*tableState{}}}
+	s.status.requested, s.status.snapshots = make(chan struct{}, 1), map[name]SnapshotStats{}
+	ctx = withStoreListener(ctx, func(store *SQLStore) { settings.filter.exclude = append(settings.filter.exclude, store.table) })
+	if err := c.Do(ctx, func() error { return s.open(ctx, c) }); err != nil {
 		return nil, wrap(err)
 	}
 	return s, nil
 }
 
-func (s *Source) open(ctx context.Context, c *wire.Conn, settings *settings) error {
+func (s *Source) open(ctx context.Context, c *wire.Conn) error {
 	server, err := mysqlschema.Describe(c)
 	if err != nil {
 		return err
 	}
-	settings.filter.ignoreCase = server.LowerCaseNames
-	today, err := server.Load(c, settings.filter.covers)
+	s.config.filter.ignoreCase = server.LowerCaseNames
+	saved := &s.checkpoints
+	resumed, err := saved.load(ctx, server)
 	if err != nil {
 		return err
 	}
-	if err := settings.check(ctx, c, today); err != nil {
-		return err
-	}
-	l := &s.ledger
-	resumed, err := l.load(ctx, server)
+	today, err := server.Load(c, s.config.filter.covers)
 	if err != nil {
 		return err
 	}
-	layouts := newLayouts(settings, server, l.catalog)
-	if resumed {
-		if l.cursor.GTIDs != nil && !l.cursor.GTIDs.Suits(c.MariaDB) {
-			return errors.New("the checkpoint is of another kind of server: delete it to take new snapshots")
-		}
-		settings.Logger.Info("resuming from the checkpoint", "position", l.cursor.String())
-		err = explainLoss(layouts.resume(ctx, c, l.cursor, today), l.cursor)
-	} else {
-		l.adopt = !settings.Startup.takesSnapshot()
-		l.cursor, err = layouts.begin(ctx, c)
+	if err := s.config.check(ctx, c, today); err != nil {
+		return err
+	}
+	var start *lookup
+	loader := layoutLoader{s.config, server}
+	switch {
+	case !resumed:
+		saved.adopt = !s.config.Startup.takesSnapshot()
+		start, err = loader.begin(ctx, c)
+	case saved.cursor.GTIDs != nil && !saved.cursor.GTIDs.Suits(c.MariaDB):
+		err = errors.New("the checkpoint is of another kind of server: delete it to take new snapshots")
+	default:
+		s.config.Logger.Info("resuming from the checkpoint", "position", saved.cursor.String())
+		start, err = loader.resume(ctx, c, saved.resumePoint, today)
 	}
 	if err != nil {
 		return err
 	}
-	// Saved at once, or a crash before the first commit would move the start.
-	l.setStream(l.cursor, l.partial, layouts.catalog)
-	if err := l.save(ctx); err != nil {
+	layouts := newLayouts(server, saved.catalog)
+	layouts.adopt(start)
+	saved.commitStream(resumePoint{start.at, layouts.catalog, saved.partial})
+	saved.unsaved = true // Saved at once, or a crash before the first commit would move the start.
+	if err := saved.save(ctx); err != nil {
 		return err
 	}
-	s.state = newEngine(settings, layouts, l)
+	s.loop = newLoop(s.config, &s.status, loader, layouts, saved)
 	return nil
 }
 
 // Next implements [cdc.Source]. About once a second it sets Batch.CurrentAt, if
 // no snapshot is pending and the stream has reached what was then the binlog's end.
 func (s *Source) Next(ctx context.Context) (cdc.Batch, error) {
-	if s.closed {
-		return cdc.Batch{}, errClosed
+	if s.err != nil {
+		return cdc.Batch{}, s.err
 	}
-	return s.state.next(ctx)
+	if selection := cdc.SelectionOf(ctx); selection != nil && selection != s.selection {
+		s.selection = selection
+		s.Select(*selection)
+	}
+	if !s.started {
+		if s.started = true; s.loop.stream.epoch == 0 {
+			s.Select(cdc.Selection{})
+		}
+		s.loop.start()
+	}
+	batch, err := s.loop.next(ctx)
+	if err == nil || err == io.EOF || err == ctx.Err() { //nolint:errorlint // The loop returns these bare.
+		return batch, err
+	}
+	if s.err = wrap(err); len(batch.Changes) > 0 {
+		return batch, nil
+	}
+	return cdc.Batch{}, s.err
 }
 
 // Commit implements [cdc.Source]. It saves the checkpoint if
 // [Config.CheckpointInterval] has passed since the last save.
 func (s *Source) Commit(ctx context.Context) error {
-	if s.closed {
-		return errClosed
+	if errors.Is(s.err, errClosed) {
+		return s.err
 	}
-	e, l := s.state, &s.ledger
-	l.setStream(e.cursor, e.partial, e.settledCatalog)
-	e.tags.commit()
-	if e.out.mustSave || e.isOver() || time.Since(l.savedAt) >= l.CheckpointInterval {
-		if err := l.save(ctx); err != nil {
+	c, out := &s.checkpoints, &s.loop.out
+	c.commitStream(s.loop.stream.resumePoint)
+	c.commitTags(&s.loop.snapshots.tags)
+	if out.mustSave || s.loop.isOver() || time.Since(c.savedAt) >= c.CheckpointInterval {
+		if err := c.save(ctx); err != nil {
 			return wrap(err)
 		}
 	}
-	e.out.uncommitted, e.out.mustSave = false, false
+	out.unsaved, out.mustSave = c.unsaved, false
 	return nil
 }
 
 // Select implements [cdc.Selector]. Without Selection.Snapshot, each table that
 // Selection.Tables wants is snapshotted once.
-func (s *Source) Select(selection cdc.Selection) { s.state.reselect(selection) }
+func (s *Source) Select(selection cdc.Selection) {
+	l := s.loop
+	l.stream.selection, l.stream.epoch = selection, l.stream.epoch+1
+	// These leave the checkpoint without waiting for a commit, as Close saves it too.
+	for _, n := range l.snapshots.reselect(l.layouts, selection) {
+		s.checkpoints.setTable(n, nil)
+	}
+}
+
+// Stats returns the source's state. It is safe to call from any goroutine.
+func (s *Source) Stats() Stats { return s.status.read() }
 
 // Snapshot asks for a new snapshot of a captured table, while the stream goes
 // on. It is taken once Next is called, and after a crash too once that is committed.
 func (s *Source) Snapshot(database, table string) error {
-	e := s.state
-	e.shared.Lock()
-	defer e.shared.Unlock()
-	t := e.shared.catalog.Table(database, table)
-	if t == nil || !e.filter.captures(t.Database, t.Name) {
+	if !s.status.request(&s.config.filter, name{database, table}) {
 		return fmt.Errorf("mysqlcdc: %s.%s is not a captured table", database, table)
 	}
-	e.shared.requests = append(e.shared.requests, nameOf(t.Table))
-	signal(e.requested)
 	return nil
 }
 
 // Close saves the last committed checkpoint, and ends the connections. It leaves
 // the checkpoint store open.
 func (s *Source) Close() error {
-	if s.closed {
+	if errors.Is(s.err, errClosed) {
 		return nil
 	}
-	s.closed = true
-	s.state.close()
-	ctx, cancel := context.WithTimeout(context.Background(), s.ledger.Timeout)
+	s.err = errClosed
+	s.loop.close()
+	ctx, cancel := context.WithTimeout(context.Background(), s.config.Timeout)
 	defer cancel()
-	return wrap(s.ledger.save(ctx))
+	return wrap(s.checkpoints.save(ctx))
 }

@@ -18,6 +18,7 @@ import (
 	"github.com/dimflow/dimflow/cdc"
 	"github.com/dimflow/dimflow/cdc/mysqlcdc/internal/mysqlrows"
 	"github.com/dimflow/dimflow/internal/conn/mysqlerr"
+	"github.com/dimflow/dimflow/internal/util/pause"
 )
 
 // SQLStoreConfig describes an [SQLStore].
@@ -117,6 +118,9 @@ func (s *SQLStore) unlock() {
 
 // locked runs f under the lock, which it takes again if the connection was lost.
 func (s *SQLStore) locked(ctx context.Context, f func() error) error {
+	if listen, ok := ctx.Value(storeListenerKey{}).(func(*SQLStore)); ok {
+		listen(s)
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.owner == "" {
@@ -149,21 +153,24 @@ func (s *SQLStore) isOwner(ctx context.Context) bool {
 }
 
 func (s *SQLStore) keepLock(ctx context.Context) {
-	for {
-		select {
-		case <-time.After(10 * time.Second):
-			attempt, cancel := context.WithTimeout(ctx, 10*time.Second)
-			_ = s.locked(attempt, func() error { // Save reports what lasts.
-				if !s.isOwner(attempt) {
-					return ErrLocked
-				}
-				return s.conn.PingContext(attempt)
-			})
-			cancel()
-		case <-ctx.Done():
-			return
-		}
+	for pause.For(ctx, 10*time.Second) == nil {
+		attempt, cancel := context.WithTimeout(ctx, 10*time.Second)
+		_ = s.locked(attempt, func() error { // Save reports what lasts.
+			if !s.isOwner(attempt) {
+				return ErrLocked
+			}
+			return s.conn.PingContext(attempt)
+		})
+		cancel()
 	}
+}
+
+type storeListenerKey struct{}
+
+// withStoreListener returns a context with which an SQLStore's Load and Save make
+// the store known. A type assertion would miss one that a user has wrapped.
+func withStoreListener(ctx context.Context, listen func(*SQLStore)) context.Context {
+	return context.WithValue(ctx, storeListenerKey{}, listen)
 }
 
 // Load implements [CheckpointStore].

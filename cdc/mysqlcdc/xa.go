@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/dimflow/dimflow/cdc/mysqlcdc/internal/binlog"
+	"github.com/dimflow/dimflow/cdc/mysqlcdc/internal/wire"
 )
 
 // preparedSet holds the XA transactions that are prepared and not yet decided, by id.
@@ -51,16 +52,11 @@ func (f *feed) settleXA(ctx context.Context, tx *binlog.Transaction) error {
 	return nil
 }
 
-// findPrepare looks back through the log for a PREPARE from before this run.
+// findPrepare searches back through the log for a PREPARE from before this run.
 // So a checkpoint need not know of them, and those before the first start count too.
 func (f *feed) findPrepare(ctx context.Context, commit *binlog.Transaction) error {
-	c, err := f.dialer.Dial(ctx)
-	if err != nil {
-		return err
-	}
-	defer c.Quit()
 	var files []string
-	if err := c.Do(ctx, func() (err error) { files, err = binlog.Files(c); return err }); err != nil {
+	if err := f.withConn(ctx, "list the binlog's files", func(c *wire.Conn) (err error) { files, err = binlog.Files(c); return err }); err != nil {
 		return err
 	}
 	for _, file := range slices.Backward(files[:slices.Index(files, commit.End.File)+1]) {

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/dimflow/dimflow/cdc/mysqlcdc/internal/wire"
+	"github.com/dimflow/dimflow/internal/util/pause"
 )
 
 // Barrier waits until queries see the transactions that are in the log. A
@@ -111,10 +112,8 @@ func poll(ctx context.Context, done func() (bool, error)) error {
 		if ok, err := done(); ok || err != nil {
 			return err
 		}
-		select {
-		case <-time.After(min(time.Duration(attempt)*100*time.Microsecond, 50*time.Millisecond)):
-		case <-ctx.Done():
-			return ctx.Err()
+		if err := pause.For(ctx, min(time.Duration(attempt)*100*time.Microsecond, 50*time.Millisecond)); err != nil {
+			return err
 		}
 	}
 }

@@ -12,9 +12,6 @@ import (
 
 var errEndedEarly = cdc.Retryable(errors.New("the server stopped sending the binlog before its end"))
 
-// longestPause bounds a scan's doubling waits to go on.
-const longestPause = 5 * time.Second
-
 // Scan reads from a cursor on a connection of its own, for as long as visit
 // returns true, and at most to the end of the log.
 //
@@ -23,16 +20,17 @@ const longestPause = 5 * time.Second
 func Scan(ctx context.Context, dialer *wire.Dialer, from Cursor, options Options, visit func(*Transaction) bool) error {
 	options.ServerID = 0
 	s := scan{dialer: dialer, options: options, visit: visit, cursor: from.Clone()}
-	for pause := 10 * time.Millisecond; ; pause *= 2 {
-		if err := s.dump(ctx); !errors.Is(err, errEndedEarly) || pause > longestPause {
+	var err error
+	ended := cdc.RetryPolicy{MinDelay: 10 * time.Millisecond, Limit: 10 * time.Second}.Do(ctx, nil, "scan the binlog", func() error {
+		if err = s.dump(ctx); errors.Is(err, errEndedEarly) {
 			return err
 		}
-		select {
-		case <-time.After(pause):
-		case <-ctx.Done():
-			return ctx.Err()
-		}
+		return nil // Other outages are for the caller's own policy.
+	})
+	if ended != nil && ctx.Err() != nil {
+		return ctx.Err()
 	}
+	return err
 }
 
 type scan struct {

@@ -1,0 +1,66 @@
+package mysqlcdc
+
+import (
+	"slices"
+
+	"github.com/dimflow/dimflow/cdc"
+)
+
+// A batch ends at these sizes, or with the chunk that passes them.
+const (
+	batchRows  = 2048
+	batchBytes = 1 << 20
+)
+
+// batcher holds the batch under way, and what the reader owes for the earlier ones.
+type batcher struct {
+	cdc.Batch
+	bytes    int
+	lastSize int
+	sealed   bool // it must go now, and be committed
+	moved    bool // the cursor has, since the last batch
+	promised bool // the last batch said More, so this one must not wait
+
+	unsaved  bool // a crash would deliver something again
+	mustSave bool // the next commit must be durable
+	warned   bool // the reader has had its chance to commit before a lone change
+}
+
+func (b *batcher) add(c *cdc.Change) {
+	if b.Changes == nil {
+		b.Changes = make([]cdc.Change, 0, min(b.lastSize+b.lastSize/8+1, batchRows))
+	}
+	b.Changes = append(b.Changes, *c)
+	b.bytes += c.Before.Size() + c.After.Size()
+}
+
+// addRows adds a copy of a change for each row, at the offsets after its own.
+func (b *batcher) addRows(read cdc.Change, rows []cdc.Row) {
+	b.Changes = slices.Grow(b.Changes, len(rows)+1)
+	for _, read.After = range rows {
+		read.Position.Offset++
+		b.add(&read)
+	}
+}
+
+func (b *batcher) isFull() bool {
+	return b.sealed || len(b.Changes) >= batchRows || b.bytes >= batchBytes
+}
+
+// isolate seals the batch, and reports whether a change that must be alone can go in it.
+func (b *batcher) isolate() bool {
+	ready := len(b.Changes) == 0 && (b.warned || !b.unsaved)
+	b.warned, b.sealed, b.mustSave = !ready, true, true
+	return ready
+}
+
+// take ends the batch, and starts the next.
+func (b *batcher) take(backlog bool) cdc.Batch {
+	batch := b.Batch
+	batch.More = backlog && !b.sealed
+	*b = batcher{
+		lastSize: len(batch.Changes), promised: batch.More,
+		unsaved: b.unsaved || len(batch.Changes) > 0, mustSave: b.mustSave, warned: b.warned,
+	}
+	return batch
+}

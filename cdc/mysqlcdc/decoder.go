@@ -1,0 +1,256 @@
+package mysqlcdc
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"time"
+
+	"github.com/dimflow/dimflow/cdc"
+	"github.com/dimflow/dimflow/cdc/mysqlcdc/internal/binlog"
+	"github.com/dimflow/dimflow/cdc/mysqlcdc/internal/mysqlrows"
+	"github.com/dimflow/dimflow/cdc/mysqlcdc/internal/mysqlschema"
+)
+
+// txDecoder turns the events of one transaction at a time into changes. It keeps
+// the layouts in step with DDL, and tells the snapshots of all that it decodes.
+type txDecoder struct {
+	filter    *filter
+	logger    *slog.Logger
+	layouts   *layouts
+	snapshots *snapshots
+	ahead     *lookahead
+
+	openTransaction
+	queue   []cdc.Change // decoded, and delivered up to head
+	head    int
+	tables  map[uint64]*mappedTable
+	change  cdc.Change
+	builder cdc.RowBuilder
+	scratch []byte
+}
+
+// openTransaction is the transaction being read. It is zero between two.
+type openTransaction struct {
+	*binlog.Transaction
+	before  *binlog.Cursor   // the stream's
+	decoded *decodedRows     // by the feed
+	wanted  cdc.TableFilter  // as selected when it began
+	epoch   int              // of wanted
+	skip    map[string]int64 // rows that an earlier run delivered, by table
+
+	gtid    string
+	event   binlog.Event
+	rows    int32 // so far
+	drained bool
+	redo    bool // the event waited for a layout, and must be read again
+}
+
+func (d *txDecoder) end() {
+	d.Events.Close()
+	d.openTransaction = openTransaction{}
+	d.compact()
+	if len(d.tables) > binlog.MaxMappedTables {
+		clear(d.tables)
+		d.ahead.decoders.Clear()
+	}
+}
+
+// id names the transaction for a later run.
+func (d *txDecoder) id() string {
+	if d.Anonymous {
+		return d.End.String()
+	}
+	return d.gtidText()
+}
+
+func (d *txDecoder) gtidText() string {
+	if d.gtid == "" && d.GTID.Sequence != 0 {
+		d.scratch = d.GTID.Append(d.scratch[:0])
+		d.gtid = string(d.scratch)
+	}
+	return d.gtid
+}
+
+// peek returns the next change. It returns nil at the transaction's end, and while redo waits for a layout.
+func (d *txDecoder) peek() (*cdc.Change, error) {
+	// One change is held back, until it is known whether it is the last.
+	for len(d.queue)-d.head < 2 && !d.drained {
+		if err := d.decode(); err != nil {
+			return nil, fmt.Errorf("at %s:%d: %w", d.File, d.event.Offset, err)
+		}
+		if d.redo {
+			return nil, nil
+		}
+	}
+	if d.head == len(d.queue) {
+		return nil, nil
+	}
+	c := &d.queue[d.head]
+	c.Binlog.LastInTx = d.head+1 == len(d.queue) && c.Op.IsRow()
+	return c, nil
+}
+
+func (d *txDecoder) compact() {
+	kept := copy(d.queue, d.queue[d.head:])
+	clear(d.queue[kept:])
+	d.queue, d.head = d.queue[:kept], 0
+}
+
+// decode reads the transaction's next event into the queue.
+func (d *txDecoder) decode() error {
+	if !d.redo {
+		more, err := d.Events.Next(&d.event)
+		if d.drained = !more; d.drained {
+			return err
+		}
+	}
+	d.redo = false
+	switch {
+	case d.event.Type == binlog.TableMapEvent:
+		return d.mapTable()
+	case d.event.IsStatement():
+		return d.readStatement()
+	default:
+		return d.readRows()
+	}
+}
+
+// template returns what all the changes of the current event share.
+func (d *txDecoder) template() cdc.Change {
+	return cdc.Change{
+		Time:     time.Unix(int64(d.event.Time), 0).UTC(),
+		Position: cdc.Position{Medium: cdc.InBinlog, Name: d.File, Offset: d.event.Offset},
+		Binlog: cdc.Binlog{
+			File: d.File, Offset: d.event.Offset, GTID: d.gtidText(), XID: d.XID, ServerID: d.event.ServerID, ThreadID: d.Thread,
+		},
+	}
+}
+
+func (d *txDecoder) readRows() error {
+	table := d.tables[mysqlrows.TableID(d.event.Body)]
+	ready := d.decoded.take(&d.event, table)
+	if table == nil || table.decoder == nil {
+		return nil
+	}
+	d.compact()
+	snapshot := d.snapshots.byName[table.name]
+	c := &d.change
+	*c = d.template()
+	if len(ready) > 0 {
+		c.Table = table.decoder.Table()
+		for i := range ready {
+			c.Op, c.Before, c.After = ready[i].op, ready[i].before, ready[i].after
+			d.queueRow(table, snapshot)
+		}
+		return nil
+	}
+	err := table.decoder.Reset(d.event.Type, d.event.Body)
+	for more := true; more && err == nil; {
+		if more, err = table.decoder.Next(&d.builder, c); more {
+			d.queueRow(table, snapshot)
+		}
+	}
+	if err != nil {
+		return fmt.Errorf("%s: %w", table.name, err)
+	}
+	return nil
+}
+
+// queueRow numbers and queues the change that has just been decoded.
+func (d *txDecoder) queueRow(table *mappedTable, snapshot *tableSnapshot) {
+	c := &d.change
+	c.Binlog.TxRow = d.rows
+	if snapshot != nil {
+		d.queue = snapshot.announce(d.queue)
+		d.snapshots.touch(snapshot, c, d.layouts.catalog)
+	}
+	if d.skip != nil && d.skip[table.text] > 0 {
+		d.skip[table.text]--
+	} else {
+		d.queue = append(d.queue, *c)
+	}
+	c.Binlog.EventRow, d.rows = c.Binlog.EventRow+1, d.rows+1
+}
+
+// mappedTable is how to read the rows that follow a table map.
+type mappedTable struct {
+	*mysqlrows.TableMap
+	name    name
+	text    string
+	decoder *mysqlrows.Decoder // nil if the rows are not wanted
+	ahead   *feedDecoder
+
+	// What the decoder was chosen under:
+	catalog *mysqlschema.Catalog
+	layout  *mysqlschema.Table
+	epoch   int
+}
+
+func (d *txDecoder) mapTable() error {
+	id := mysqlrows.TableID(d.event.Body)
+	t := d.tables[id]
+	if t == nil || !t.Is(d.event.Body) {
+		parsed, err := mysqlrows.ParseTableMap(d.event.Body, d.layouts.server)
+		if err != nil {
+			return err
+		}
+		t = &mappedTable{TableMap: parsed}
+		d.tables[id] = t
+	}
+	catalog := d.layouts.catalog
+	if t.catalog == catalog && t.epoch == d.epoch {
+		return nil
+	}
+	layout := catalog.Table(t.Database, t.Table)
+	if t.name = (name{t.Database, t.Table}); layout != nil {
+		t.name = nameOf(layout.Table)
+	}
+	if !d.wanted.Wants(t.name.database, t.name.table) {
+		t.decoder, t.ahead = nil, nil
+	} else if t.decoder == nil || layout != t.layout {
+		t.ahead = nil
+		if err := d.chooseDecoder(t, layout); err != nil || d.redo {
+			return err
+		}
+	}
+	if t.ahead == nil {
+		d.ahead.offer(t)
+	}
+	t.catalog, t.layout, t.epoch, t.text = catalog, layout, d.epoch, t.name.String()
+	return nil
+}
+
+// chooseDecoder takes the layout that DDL led to or else, in this order, today's
+// if that has not changed since, and the one that the table map spells out.
+func (d *txDecoder) chooseDecoder(t *mappedTable, layout *mysqlschema.Table) (err error) {
+	l := d.layouts
+	if layout != nil {
+		if t.decoder, err = mysqlrows.NewDecoder(t.TableMap, layout); !errors.Is(err, mysqlrows.ErrMismatch) {
+			return err
+		}
+	}
+	if l.mayLookUp(t.name) {
+		if layout != nil {
+			d.logger.Warn("a table has changed with no DDL in the binlog; reading its layout anew", "table", t.name.String(), "error", err)
+			l.catalog = l.catalog.Without(t.name.database, t.name.table)
+		}
+		d.redo = true
+		l.lookUp(lookup{at: d.before.Clone(), wanted: t.name})
+		return nil
+	}
+	_, later := l.awaited[t.name]
+	switch logged := t.Layout(); {
+	case logged != nil:
+		t.decoder, err = mysqlrows.NewDecoder(t.TableMap, logged)
+	case later && d.snapshots.tags.awaitsSnapshot(t.name):
+		t.decoder, err = nil, nil // Its snapshot follows that DDL, and has these rows.
+	case err != nil:
+		err = fmt.Errorf("the rows of %s do not fit its layout, which must have changed outside the binlog (%w); "+
+			"delete the checkpoint to take new snapshots", t.name, err)
+	default:
+		err = fmt.Errorf("the layout that %s had then is unknown, as it was altered or dropped later, or the user may not see it; "+
+			"start after that DDL or with a snapshot, exclude the table, or have the server log layouts: SET GLOBAL binlog_row_metadata = 'FULL'", t.name)
+	}
+	return err
+}

@@ -1,0 +1,226 @@
+package mysqlcdc
+
+import (
+	"context"
+	"io"
+	"sync"
+	"time"
+
+	"github.com/dimflow/dimflow/cdc"
+	"github.com/dimflow/dimflow/cdc/mysqlcdc/internal/binlog"
+)
+
+// gatherTime is the longest that changes wait for others, behind a backlog that is filtered out.
+const gatherTime = 50 * time.Millisecond
+
+// loop carries what the goroutines read to the parts that decide, and their orders back.
+type loop struct {
+	config *settings
+	status *status
+
+	tasks   *tasks
+	feed    *feed
+	ends    endPoller
+	readers *chunkReaders
+	loader  layoutLoader
+
+	stream    *stream
+	layouts   *layouts
+	snapshots *snapshots
+	freshness freshness
+	out       batcher
+}
+
+// tasks are goroutines that end together.
+type tasks struct {
+	sync.WaitGroup
+	ctx  context.Context
+	stop context.CancelFunc
+}
+
+// newLoop returns a loop that goes on from a checkpoint, once it is started.
+func newLoop(s *settings, status *status, loader layoutLoader, layouts *layouts, from *checkpointer) *loop {
+	l := &loop{config: s, status: status, tasks: new(tasks), ends: newEndPoller(), loader: loader, layouts: layouts}
+	l.tasks.ctx, l.tasks.stop = context.WithCancel(context.Background())
+	l.feed = newFeed(s, status, binlog.Options{
+		ServerID: s.ServerID, Heartbeat: min(time.Second, s.Timeout/3),
+		Tables: s.filter.captures, Server: loader.server, TempDir: s.TempDir,
+	}, from.cursor)
+	l.readers = newChunkReaders(s, loader.server, l.tasks, &l.feed.received)
+	l.snapshots = newSnapshots(newTags(&s.filter, from.tables, from.adopt), s.SnapshotWorkers+2, s.ChunkRows, s.streams())
+	l.stream = newStream(from.resumePoint, txDecoder{
+		filter: &s.filter, logger: s.Logger, layouts: layouts, snapshots: l.snapshots, ahead: &l.feed.ahead,
+	})
+	l.publish(0)
+	return l
+}
+
+func (l *loop) start() {
+	if l.config.streams() {
+		l.tasks.Go(func() { l.feed.run(l.tasks.ctx) })
+		l.tasks.Go(func() { l.ends.run(l.tasks.ctx, l.feed) })
+	}
+}
+
+func (l *loop) close() {
+	l.tasks.stop()
+	l.tasks.Wait()
+	l.readers.pool.Close()
+	l.stream.block.close()
+	for len(l.feed.blocks) > 0 {
+		(<-l.feed.blocks).close()
+	}
+}
+
+// next returns a batch, unless ctx ends before there is a change. With an error
+// it returns the changes that came before that.
+func (l *loop) next(ctx context.Context) (cdc.Batch, error) {
+	out := &l.out
+	for since := time.Now(); ; {
+		if len(out.Changes) == 0 {
+			if err := ctx.Err(); err != nil {
+				return cdc.Batch{}, err
+			}
+			since = time.Now()
+		}
+		busy, err := l.step()
+		hasNews := len(out.Changes) > 0 || !out.CurrentAt.IsZero()
+		switch {
+		case err != nil:
+			return l.take(false), err
+		case out.isFull(), hasNews && (!busy || len(out.Changes) == 0 || time.Since(since) >= gatherTime),
+			!busy && out.promised, out.moved && !hasNews && since.Sub(l.status.publishedAt) >= pollInterval:
+			return l.take(l.hasBacklog()), nil
+		case !busy && l.isOver():
+			return cdc.Batch{}, io.EOF
+		case !busy:
+			l.wait(ctx)
+		}
+	}
+}
+
+// step does some work without waiting, and reports whether there may be more.
+func (l *loop) step() (busy bool, err error) {
+	if lookup := l.layouts.lookup; lookup != nil {
+		if done, err := l.loader.poll(l.tasks, lookup); !done || err != nil {
+			return false, err
+		}
+		l.layouts.finishLookup()
+		l.snapshots.reconsider()
+	}
+	if b := l.stream.block; b != nil {
+		if err = l.stream.read(&l.out); l.stream.block == nil {
+			l.feed.recycle(b)
+		}
+		return true, err
+	}
+	// All the rest happens only here, between two transactions.
+	if err := l.collect(); err != nil {
+		return false, err
+	}
+	if err := l.advanceSnapshots(); err != nil {
+		return false, err
+	}
+	if l.freshness.setIdle(l.snapshots.isIdle(), time.Now()) {
+		l.ends.hurry()
+		l.readers.pool.Drain()
+	}
+	l.freshness.announce(&l.out.CurrentAt)
+	select {
+	case l.stream.block = <-l.blocks():
+		return true, nil
+	default:
+		return false, nil
+	}
+}
+
+// blocks returns the feed's channel, or nil while the stream must stand still.
+func (l *loop) blocks() <-chan *block {
+	if l.snapshots.holding || l.isOver() {
+		return nil
+	}
+	return l.feed.blocks
+}
+
+// collect takes what the goroutines have for us, but for the binlog.
+func (l *loop) collect() error {
+	for !l.out.isFull() && len(l.ends.arrivals)+len(l.readers.reports)+len(l.status.requested) > 0 {
+		l.receive(nil, l.tasks.ctx.Done())
+	}
+	if l.stream.synced {
+		l.freshness.pass(l.stream.cursor.Position)
+	}
+	return l.freshness.err
+}
+
+func (l *loop) wait(ctx context.Context) {
+	if l.layouts.lookup == nil {
+		l.receive(l.blocks(), ctx.Done())
+		return
+	}
+	select {
+	case <-l.layouts.lookup.done:
+	case <-ctx.Done():
+	}
+}
+
+// receive waits for one message.
+func (l *loop) receive(blocks <-chan *block, done <-chan struct{}) {
+	select {
+	case l.stream.block = <-blocks:
+	case end := <-l.ends.arrivals:
+		l.freshness.add(end)
+	case r := <-l.readers.reports:
+		l.snapshots.receive(r, &l.out)
+	case <-l.status.requested:
+		l.snapshots.request(l.layouts, l.status.takeRequests())
+	case <-done:
+	}
+}
+
+// advanceSnapshots tells the snapshots where the stream is, and carries out their orders.
+func (l *loop) advanceSnapshots() error {
+	err := l.snapshots.advance(l.layouts, streamState{l.stream.cursor.Position, l.stream.synced, l.freshness.reached, time.Now()}, &l.out)
+	orders := l.snapshots.takeOrders()
+	if orders.cancel {
+		l.readers.cancelAll()
+	}
+	for _, c := range orders.read {
+		l.readers.start(c, l.stream.furthest(), l.stream.passed)
+	}
+	if orders.pollEnd {
+		l.ends.hurry()
+	}
+	l.status.publishSnapshots(orders.progress, l.config.Logger)
+	return err
+}
+
+// isOver reports whether a finite stream has delivered all.
+func (l *loop) isOver() bool {
+	f := &l.freshness
+	idle := !f.idleSince.IsZero() && l.snapshots.isIdle() && l.stream.block == nil
+	return idle && (!l.config.streams() || l.config.Once && !f.reached.Before(f.idleSince))
+}
+
+func (l *loop) hasBacklog() bool {
+	return l.layouts.lookup == nil &&
+		(l.stream.block != nil || len(l.blocks()) > 0 || len(l.readers.reports) > 0 || l.snapshots.dueChunk(l.stream.cursor.Position) != nil)
+}
+
+func (l *loop) take(backlog bool) cdc.Batch {
+	l.stream.notePartial(l.out.Changes)
+	batch := l.out.take(backlog)
+	if !l.snapshots.isIdle() {
+		batch.CurrentAt = time.Time{} // A snapshot has come up since.
+	}
+	l.publish(len(batch.Changes))
+	return batch
+}
+
+func (l *loop) publish(changes int) {
+	currentAt := l.freshness.reached
+	if logged := time.Unix(int64(l.stream.loggedAt), 0); l.stream.loggedAt != 0 && logged.After(currentAt) {
+		currentAt = logged
+	}
+	l.status.publish(changes, l.stream.cursor.Position, l.layouts.catalog, currentAt)
+}
