@@ -28,4 +28,5 @@
 //
 //   - [github.com/dimflow/dimflow/cdc/metrics]: Prometheus metrics, health and readiness
 //   - [github.com/dimflow/dimflow/cdc/cdctest]: fakes and conformance suites for your tests
+//   - [github.com/dimflow/dimflow/cdc/dim/storetest]: the conformance suite for a store of your own
 package dimflow

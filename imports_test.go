@@ -19,6 +19,7 @@ const module = "github.com/dimflow/dimflow/"
 var mayLink = map[string][]string{
 	"cdc":                    {},
 	"cdc/dim":                {},
+	"cdc/dim/storetest":      {},
 	"cdc/cdctest":            {},
 	"cdc/jsonl":              {},
 	"cdc/canaljson":          {},

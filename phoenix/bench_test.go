@@ -4,12 +4,11 @@ import (
 	"testing"
 
 	"github.com/dimflow/dimflow/cdc/dim"
-	"github.com/dimflow/dimflow/internal/store/sqlstore/storetest"
 	"github.com/dimflow/dimflow/internal/testenv"
 	"github.com/dimflow/dimflow/phoenix"
 )
 
 func BenchmarkApply(b *testing.B) {
 	store := newSchema(testenv.Phoenix(b)).open(b, phoenix.Config{})
-	storetest.BenchmarkApply(b, store, func(writes []dim.Write) { storetest.Apply(b, store, writes...) })
+	benchmarkApply(b, store, func(writes []dim.Write) { mustApply(b, store, writes...) })
 }

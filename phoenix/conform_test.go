@@ -1,11 +1,14 @@
 package phoenix_test
 
 import (
-	"log/slog"
+	"context"
 	"testing"
 
+	"github.com/stretchr/testify/require"
+
 	"github.com/dimflow/dimflow/cdc/dim"
-	"github.com/dimflow/dimflow/internal/store/sqlstore/storetest"
+	"github.com/dimflow/dimflow/cdc/dim/storetest"
+	"github.com/dimflow/dimflow/internal/store/avatica"
 	"github.com/dimflow/dimflow/internal/testenv"
 	"github.com/dimflow/dimflow/phoenix"
 )
@@ -16,12 +19,13 @@ func TestConforms(t *testing.T) {
 }
 
 func conform(t *testing.T, s schema) {
-	storetest.Run(t, storetest.Database{
-		Open: func(t *testing.T, logger *slog.Logger) dim.Store {
-			return s.open(t, phoenix.Config{Logger: logger, Timeout: patience})
+	require.NoError(t, storetest.TestStore(t.Context(), storetest.Suite{
+		Open: func(context.Context) (dim.Writer, error) { return s.open(t, phoenix.Config{Timeout: patience}), nil },
+		Drop: func(ctx context.Context, table string) error {
+			_, err := s.db(t).ExecContext(avatica.WithTimeout(ctx, patience), s.sql("DROP TABLE $."+table))
+			return err
 		},
-		Drop: func(t *testing.T, table string) { s.exec(t, "DROP TABLE $."+table) },
-	})
+	}))
 }
 
 func TestAVersion1TableOpens(t *testing.T) {
@@ -29,5 +33,5 @@ func TestAVersion1TableOpens(t *testing.T) {
 	s := newSchema(testenv.Phoenix(t))
 	store := s.open(t, phoenix.Config{Timeout: patience})
 	s.exec(t, "CREATE SCHEMA IF NOT EXISTS $")
-	storetest.OpensVersion1(t, store, "phoenix", func(statement string) { s.exec(t, statement) })
+	opensVersion1(t, store, "phoenix", func(statement string) { s.exec(t, statement) })
 }

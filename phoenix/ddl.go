@@ -68,7 +68,7 @@ func (d *dialect) RunDDL(ctx context.Context, table, statement string) error {
 	}
 	defer d.ddlSlots.Release(1)
 	if strings.HasPrefix(statement, "ALTER") {
-		return d.inTurn(ctx, table, func() error { return d.runDDL(ctx, statement) })
+		return d.withAlterLock(ctx, table, func() error { return d.runDDL(ctx, statement) })
 	}
 	return d.runDDL(ctx, statement)
 }

@@ -22,20 +22,20 @@ type dialect struct {
 	unsettled, ownQueries atomic.Int64
 }
 
-// patiently gives work the long timeout, unless ctx has a shorter one.
-func (d *dialect) patiently(ctx context.Context) (context.Context, context.CancelFunc) {
+// withLongTimeout gives work the long timeout, unless ctx has a shorter one.
+func (d *dialect) withLongTimeout(ctx context.Context) (context.Context, context.CancelFunc) {
 	return context.WithTimeout(avatica.WithTimeout(ctx, d.config.LongTimeout), d.config.LongTimeout)
 }
 
 func (d *dialect) Query(ctx context.Context, query string, args []any, read func(*sql.Rows) error) error {
-	ctx, cancel := d.patiently(ctx)
+	ctx, cancel := d.withLongTimeout(ctx)
 	defer cancel()
 	return sqlstore.Query(ctx, d.db, query, args, read)
 }
 
 // exec runs a statement that has no parameters, and commits by itself.
 func (d *dialect) exec(ctx context.Context, statement string) error {
-	ctx, cancel := d.patiently(ctx)
+	ctx, cancel := d.withLongTimeout(ctx)
 	defer cancel()
 	_, err := d.db.ExecContext(ctx, statement)
 	return err

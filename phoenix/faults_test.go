@@ -12,12 +12,11 @@ import (
 
 	"github.com/dimflow/dimflow/cdc"
 	"github.com/dimflow/dimflow/cdc/dim"
-	"github.com/dimflow/dimflow/internal/store/sqlstore/storetest"
 	"github.com/dimflow/dimflow/internal/testenv"
 	"github.com/dimflow/dimflow/phoenix"
 )
 
-// items is a schema with the table storetest.Items, which its tests share.
+// items is a schema with the table itemsTable, which its tests share.
 type items struct {
 	schema
 	layout *cdc.Table
@@ -26,20 +25,20 @@ type items struct {
 
 func newItems(t *testing.T, s schema) items {
 	store := s.open(t, phoenix.Config{Timeout: patience})
-	return items{schema: s, layout: storetest.Define(t, store, storetest.Items), direct: store}
+	return items{schema: s, layout: mustDefine(t, store, itemsTable), direct: store}
 }
 
 // writes returns n rows whose ids start with the test's name.
 func (i items) writes(t *testing.T, n int, name string) (writes []dim.Write) {
 	for k := range n {
-		writes = append(writes, storetest.Upsert(i.layout, name, t.Name()+strconv.Itoa(k), t.Name()))
+		writes = append(writes, upsertOf(i.layout, name, t.Name()+strconv.Itoa(k), t.Name()))
 	}
 	return writes
 }
 
 // stored returns the names in the test's rows.
 func (i items) stored(t *testing.T) []string {
-	return storetest.Texts(storetest.Find(t, i.direct, "ITEMS", "NOTE", t.Name()), "NAME")
+	return textsOf(mustFind(t, i.direct, "ITEMS", "NOTE", t.Name()), "NAME")
 }
 
 func (i items) throughGateway(t *testing.T, config phoenix.Config) (*phoenix.Store, *gateway) {
@@ -50,7 +49,7 @@ func (i items) throughGateway(t *testing.T, config phoenix.Config) (*phoenix.Sto
 func TestFaults(t *testing.T) {
 	t.Parallel()
 	i := newItems(t, newSchema(testenv.Phoenix(t)))
-	storetest.Parallel(t, "link", map[string]func(*testing.T){
+	inParallel(t, "link", map[string]func(*testing.T){
 		"order of requests": i.orderOfRequests, "lost answers": i.lostAnswers, "late commit": i.lateCommit,
 		"deadlines": i.deadlines, "statuses": i.statuses, "TLS and authentication": i.tlsAndAuthentication,
 		"lost fetch": i.lostFetch, "cancelled": i.cancelled, "caller's pool": i.callersPool,
@@ -63,11 +62,11 @@ func TestFaults(t *testing.T) {
 
 func (i items) orderOfRequests(t *testing.T) {
 	store, g := i.throughGateway(t, phoenix.Config{Timeout: patience})
-	storetest.Apply(t, store, i.writes(t, 1, "a")...)
+	mustApply(t, store, i.writes(t, 1, "a")...)
 	g.requests()
-	storetest.Apply(t, store, append(i.writes(t, 3, "b"), storetest.Delete(i.layout, storetest.Absent, "nobody"))...)
+	mustApply(t, store, append(i.writes(t, 3, "b"), deleteOf(i.layout, absentWord, "nobody"))...)
 	assert.Equal(t, []string{"Prepare", "ExecuteBatch", "CloseStatement", "Prepare", "ExecuteBatch", "CloseStatement", "Commit"}, g.requests())
-	storetest.Find(t, store, "ITEMS", "ID", "nobody")
+	mustFind(t, store, "ITEMS", "ID", "nobody")
 	assert.Equal(t, []string{"Prepare", "Execute", "CloseStatement"}, g.requests())
 	require.NoError(t, store.Close())
 	assert.Equal(t, []string{"CloseConnection"}, g.requests())
@@ -84,13 +83,13 @@ func (i items) lostAnswers(t *testing.T) {
 			assert.Empty(t, i.stored(t), request)
 			assert.Zero(t, store.Stats().Unsettled, request)
 		}
-		storetest.Find(t, store, "ITEMS", "ID", "nobody")
+		mustFind(t, store, "ITEMS", "ID", "nobody")
 		if request == "OpenConnection" {
 			store, g = i.throughGateway(t, phoenix.Config{Timeout: patience, SettleTime: time.Millisecond})
 		}
 	}
 	assert.EqualValues(t, 1, store.Stats().Unsettled)
-	storetest.Apply(t, store, i.writes(t, 2, "last")...)
+	mustApply(t, store, i.writes(t, 2, "last")...)
 	assert.Equal(t, []string{"last", "last"}, i.stored(t))
 }
 
@@ -114,10 +113,10 @@ func (i items) lateCommit(t *testing.T) {
 			cancel()
 			require.ErrorIs(t, err, context.DeadlineExceeded)
 			(<-late)()
-			storetest.Apply(t, store, i.writes(t, 1, "new")...)
+			mustApply(t, store, i.writes(t, 1, "new")...)
 			assert.GreaterOrEqual(t, time.Since(start), settle)
 		} else {
-			storetest.Apply(t, store, i.writes(t, 1, "new")...)
+			mustApply(t, store, i.writes(t, 1, "new")...)
 			(<-late)()
 		}
 		assert.Equal(t, []string{want}, i.stored(t))
@@ -149,7 +148,7 @@ func (i items) deadlines(t *testing.T) {
 		_, err := store.Query(t.Context(), "SELECT 1")
 		assert.True(t, cdc.IsRetryable(err), err)
 	}
-	storetest.Parallel(t, "of", tests)
+	inParallel(t, "of", tests)
 }
 
 func (i items) statuses(t *testing.T) {
@@ -176,22 +175,22 @@ func (i items) statuses(t *testing.T) {
 
 func (i items) lostFetch(t *testing.T) {
 	store, g := i.throughGateway(t, phoenix.Config{Timeout: patience})
-	storetest.Apply(t, store, i.writes(t, 240, "a")...)
+	mustApply(t, store, i.writes(t, 240, "a")...)
 	g.once("Fetch", loseAnswer)
 	rows, err := store.Find(t.Context(), "ITEMS", []string{"NOTE"}, [][]string{{t.Name()}})
 	assert.Empty(t, rows)
 	assert.True(t, cdc.IsRetryable(err), err)
-	assert.Len(t, storetest.Find(t, store, "ITEMS", "NOTE", t.Name()), 240)
+	assert.Len(t, mustFind(t, store, "ITEMS", "NOTE", t.Name()), 240)
 }
 
 func (i items) cancelled(t *testing.T) {
 	store, g := i.throughGateway(t, phoenix.Config{Timeout: patience})
 	ctx, cancel := context.WithCancel(t.Context())
-	storetest.Find(t, store, "ITEMS", "ID", "nobody")
+	mustFind(t, store, "ITEMS", "ID", "nobody")
 	g.before("CloseStatement", cancel)
 	_, err := store.Apply(ctx, i.writes(t, 2, "dropped"))
 	assert.ErrorIs(t, err, context.Canceled)
-	storetest.Apply(t, store, storetest.Delete(i.layout, storetest.Absent, "nobody"))
+	mustApply(t, store, deleteOf(i.layout, absentWord, "nobody"))
 	assert.Empty(t, i.stored(t), "the next commit does not carry the rows of the cancelled one")
 
 	ctx, cancel = context.WithCancel(t.Context())
@@ -205,7 +204,7 @@ func (i items) callersPool(t *testing.T) {
 	db := i.db(t)
 	store, err := phoenix.NewStore(db, phoenix.Config{Schema: i.name, Timeout: patience})
 	require.NoError(t, err)
-	storetest.Apply(t, store, i.writes(t, 1, "a")...)
+	mustApply(t, store, i.writes(t, 1, "a")...)
 	require.NoError(t, store.Close())
 
 	_, err = db.ExecContext(t.Context(), i.sql("UPSERT INTO $.ITEMS (ID, NAME) VALUES (?, ?)"), t.Name()+"0")
@@ -217,7 +216,7 @@ func (i items) callersPool(t *testing.T) {
 
 func (i items) split(t *testing.T) {
 	store := i.open(t, phoenix.Config{Timeout: patience, Writers: 3, CommitRows: 200})
-	storetest.Apply(t, store, i.writes(t, 1000, "a")...)
+	mustApply(t, store, i.writes(t, 1000, "a")...)
 	stats := store.Stats()
 	assert.EqualValues(t, 1000, stats.Upserts)
 	assert.EqualValues(t, 6, stats.Commits)
@@ -237,8 +236,8 @@ func (i items) deleteThenUpsert(t *testing.T) {
 				return status, answer
 			})
 		})
-		storetest.Apply(t, store, dim.Write{Row: row.Row, Delete: true})
-		storetest.Apply(t, store, row)
-		require.Len(t, storetest.Find(t, i.direct, "ITEMS", "ID", row.Row.Get("ID").String()), 1)
+		mustApply(t, store, dim.Write{Row: row.Row, Delete: true})
+		mustApply(t, store, row)
+		require.Len(t, mustFind(t, i.direct, "ITEMS", "ID", row.Row.Get("ID").String()), 1)
 	}
 }

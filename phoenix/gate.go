@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"sync"
 	"time"
+
+	"github.com/dimflow/dimflow/internal/util/pause"
 )
 
 // commitGap keeps two commits out of one millisecond, in which a delete or a
@@ -34,13 +36,11 @@ func (g *gate) remaining() time.Duration {
 // wait does not wait again for the gaps of commits that end meanwhile: those are
 // of other keys, and could keep it waiting for ever.
 func (g *gate) wait(ctx context.Context) error {
-	for pause := g.remaining(); pause > 0; {
-		select {
-		case <-time.After(pause):
-		case <-ctx.Done():
-			return fmt.Errorf("phoenix: wait for an earlier commit to settle: %w", ctx.Err())
+	for left := g.remaining(); left > 0; {
+		if err := pause.For(ctx, left); err != nil {
+			return fmt.Errorf("phoenix: wait for an earlier commit to settle: %w", err)
 		}
-		if pause = g.remaining(); pause <= commitGap {
+		if left = g.remaining(); left <= commitGap {
 			break
 		}
 	}

@@ -9,7 +9,6 @@ import (
 
 	"github.com/dimflow/dimflow/cdc"
 	"github.com/dimflow/dimflow/cdc/dim"
-	"github.com/dimflow/dimflow/internal/store/sqlstore/storetest"
 	"github.com/dimflow/dimflow/internal/testenv"
 	"github.com/dimflow/dimflow/phoenix"
 )
@@ -31,10 +30,10 @@ func (i items) privateQueryServer(t *testing.T) {
 	t.Run("column added through another server", func(t *testing.T) {
 		store := i.open(t, phoenix.Config{Timeout: patience})
 		table := dim.Table{Name: "SHARED", Columns: []string{"ID", "A"}, Key: []string{"ID"}, Options: "UPDATE_CACHE_FREQUENCY=3600000"}
-		applyUntilDone(t, store, []dim.Write{storetest.Upsert(storetest.Define(t, i.direct, table), "1", "a")})
+		applyUntilDone(t, store, []dim.Write{upsertOf(mustDefine(t, i.direct, table), "1", "a")})
 		table.Columns = []string{"ID", "B"}
-		applyUntilDone(t, store, []dim.Write{storetest.Upsert(storetest.Define(t, i.direct, table), "1", "b")})
-		assert.Equal(t, []string{"a|b"}, storetest.Texts(storetest.Find(t, i.direct, "SHARED", "ID", "1"), "A", "B"))
+		applyUntilDone(t, store, []dim.Write{upsertOf(mustDefine(t, i.direct, table), "1", "b")})
+		assert.Equal(t, []string{"a|b"}, textsOf(mustFind(t, i.direct, "SHARED", "ID", "1"), "A", "B"))
 	})
 	expiries := map[string]func(*testing.T){}
 	expiries["batch"] = func(t *testing.T) {
@@ -49,7 +48,7 @@ func (i items) privateQueryServer(t *testing.T) {
 	}
 	for _, request := range []string{"Execute", "Fetch"} {
 		expiries[request] = func(t *testing.T) {
-			storetest.Apply(t, i.direct, i.writes(t, 150, "a")...)
+			mustApply(t, i.direct, i.writes(t, 150, "a")...)
 			store, g := i.throughGateway(t, phoenix.Config{Timeout: patience})
 			g.before(request, func() { time.Sleep(pastExpiry) })
 			var rows []map[string]any
@@ -61,10 +60,10 @@ func (i items) privateQueryServer(t *testing.T) {
 			assert.Contains(t, g.requests(), "CloseConnection", "the statement did expire")
 		}
 	}
-	storetest.Parallel(t, "expired statement", expiries)
+	inParallel(t, "expired statement", expiries)
 	t.Run("restart before the commit", func(t *testing.T) {
 		store, g := i.throughGateway(t, phoenix.Config{Timeout: patience})
-		applyUntilDone(t, store, []dim.Write{storetest.Delete(i.layout, storetest.Absent, "nobody")})
+		applyUntilDone(t, store, []dim.Write{deleteOf(i.layout, absentWord, "nobody")})
 		reached, restarted := make(chan struct{}), make(chan struct{})
 		g.before("Commit", func() { close(reached); <-restarted })
 		failed := make(chan error)
@@ -111,7 +110,7 @@ func TestWithoutNamespaceMapping(t *testing.T) {
 	t.Parallel()
 	servers := testenv.Private(t, "HBASE_PROPERTIES=phoenix.schema.isNamespaceMappingEnabled=false", quickStart).Start("hbase", "queryserver")
 	s := newSchema(servers.URL("queryserver"))
-	plan, err := s.open(t, phoenix.Config{Timeout: patience}).Plan(t.Context(), storetest.Items)
+	plan, err := s.open(t, phoenix.Config{Timeout: patience}).Plan(t.Context(), itemsTable)
 	require.NoError(t, err)
 	assert.Len(t, plan, 1, "there are no schemas to create")
 	conform(t, s)

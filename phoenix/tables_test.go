@@ -13,7 +13,6 @@ import (
 
 	"github.com/dimflow/dimflow/cdc"
 	"github.com/dimflow/dimflow/cdc/dim"
-	"github.com/dimflow/dimflow/internal/store/sqlstore/storetest"
 	"github.com/dimflow/dimflow/internal/testenv"
 	"github.com/dimflow/dimflow/phoenix"
 )
@@ -29,7 +28,7 @@ func TestTables(t *testing.T) {
 	s := newSchema(testenv.Phoenix(t))
 	s.exec(t, "CREATE SCHEMA $")
 	e := existing{schema: s, store: s.open(t, phoenix.Config{Timeout: patience})}
-	storetest.Parallel(t, "existing", map[string]func(*testing.T){
+	inParallel(t, "existing", map[string]func(*testing.T){
 		"made by the Java job": e.madeByJava, "typed": e.typed, "bad rows": e.badRows, "immutable": e.immutable,
 		"options": e.options, "names": e.names, "no schema": e.noSchema,
 	})
@@ -38,20 +37,20 @@ func TestTables(t *testing.T) {
 func (e existing) madeByJava(t *testing.T) {
 	e.exec(t, "create table if not exists $.dim_base_source(id varchar primary key, source_site varchar) SALT_BUCKETS=2",
 		"upsert into $.dim_base_source(id, source_site) values('1', 'null')")
-	layout := storetest.Define(t, e.store, dim.Table{
+	layout := mustDefine(t, e.store, dim.Table{
 		Name: "DIM_BASE_SOURCE", Columns: []string{"SOURCE_SITE", "ID"}, Key: []string{"ID"}, Options: "not read, as the table exists",
 	})
-	storetest.Apply(t, e.store, storetest.Upsert(layout, "百度", "2"))
-	assert.Equal(t, []string{"1|null", "2|百度"}, storetest.Texts(storetest.ScanAll(t, e.store, "dim_base_source", 1), "ID", "SOURCE_SITE"))
+	mustApply(t, e.store, upsertOf(layout, "百度", "2"))
+	assert.Equal(t, []string{"1|null", "2|百度"}, textsOf(scanAll(t, e.store, "dim_base_source", 1), "ID", "SOURCE_SITE"))
 	rows, err := e.store.Query(t.Context(), e.sql("select * from $.dim_base_source where id = '2'"))
 	require.NoError(t, err)
 	assert.Equal(t, []map[string]any{{"ID": "2", "SOURCE_SITE": "百度"}}, rows)
 
-	// On Phoenix 5.0 this is the turn of a process that died long ago in an ALTER.
+	// On Phoenix 5.0 this is the lock of a process that died long ago in an ALTER.
 	e.exec(t, "CREATE SEQUENCE $.DIM_BASE_SOURCE_ALTERING START WITH 1")
-	layout = storetest.Define(t, e.store, dim.Table{Name: "DIM_BASE_SOURCE", Columns: []string{"ID", "URL"}, Key: []string{"ID"}})
-	storetest.Apply(t, e.store, storetest.Upsert(layout, "1", "u"))
-	assert.Equal(t, []string{"null|u"}, storetest.Texts(storetest.Find(t, e.store, "DIM_BASE_SOURCE", "ID", "1"), "SOURCE_SITE", "URL"))
+	layout = mustDefine(t, e.store, dim.Table{Name: "DIM_BASE_SOURCE", Columns: []string{"ID", "URL"}, Key: []string{"ID"}})
+	mustApply(t, e.store, upsertOf(layout, "1", "u"))
+	assert.Equal(t, []string{"null|u"}, textsOf(mustFind(t, e.store, "DIM_BASE_SOURCE", "ID", "1"), "SOURCE_SITE", "URL"))
 }
 
 func (e existing) typed(t *testing.T) {
@@ -66,16 +65,16 @@ func (e existing) typed(t *testing.T) {
 	assert.Equal(t, []string{
 		"-1|b" + strings.Repeat("|<null>", 13),
 		id + `|a|-5|7|1000|1.1|2.5|true|1985-01-02 08:00:01|2022-02-21 08:00:01.12|aGk=|ab|["x","y"]|l|far`,
-	}, storetest.Texts(storetest.ScanAll(t, e.store, "typed", 1), columns...))
+	}, textsOf(scanAll(t, e.store, "typed", 1), columns...))
 
 	for column, value := range map[string]string{
 		"ID": id, "SMALL": "-5", "U": "7", "PRICE": "1000", "OK": "true", "BORN": "1985-01-02 08:00:01", "AT": "2022-02-21 08:00:01.12",
 		"C": "ab", "LOWER": "l", "FAR": "far",
 	} {
-		found := storetest.Find(t, e.store, "TYPED", column, value, "01", "-7", "1) OR (1=1", "99999999999999999999")
-		assert.Equal(t, []string{id}, storetest.Texts(found, "ID"), column)
+		found := mustFind(t, e.store, "TYPED", column, value, "01", "-7", "1) OR (1=1", "99999999999999999999")
+		assert.Equal(t, []string{id}, textsOf(found, "ID"), column)
 	}
-	assert.Empty(t, storetest.Find(t, e.store, "TYPED", "ID", "0"+id))
+	assert.Empty(t, mustFind(t, e.store, "TYPED", "ID", "0"+id))
 	rows, err := e.store.Find(t.Context(), "TYPED", []string{"CODE", "ID"}, [][]string{{"a", id}, {"b", "-1"}, {"a", "-1"}})
 	require.NoError(t, err)
 	assert.Len(t, rows, 2)
@@ -144,13 +143,13 @@ func (e existing) queryErrors(t *testing.T) {
 // badRows has the server refuse rows, without saying which.
 func (e existing) badRows(t *testing.T) {
 	e.exec(t, "CREATE TABLE $.NARROW (ID VARCHAR PRIMARY KEY, V VARCHAR(5))")
-	layout := storetest.Define(t, e.store, dim.Table{Name: "NARROW", Columns: []string{"ID", "V"}, Key: []string{"ID"}})
+	layout := mustDefine(t, e.store, dim.Table{Name: "NARROW", Columns: []string{"ID", "V"}, Key: []string{"ID"}})
 	writes := make([]dim.Write, 600)
 	for i := range writes {
-		writes[i] = storetest.Upsert(layout, strconv.Itoa(i), "fits")
+		writes[i] = upsertOf(layout, strconv.Itoa(i), "fits")
 	}
 	for _, i := range []int{0, 77, 599} {
-		writes[i] = storetest.Upsert(layout, strconv.Itoa(i), "secret ERROR 1012 (42M03): too long")
+		writes[i] = upsertOf(layout, strconv.Itoa(i), "secret ERROR 1012 (42M03): too long")
 	}
 	refused, err := e.store.Apply(t.Context(), writes)
 	require.NoError(t, err)
@@ -180,7 +179,7 @@ func (e existing) options(t *testing.T) {
 		assert.False(t, cdc.IsRetryable(err), err)
 	}
 	table.Options = `versions = 1 compression=gz, UPDATE_CACHE_FREQUENCY=1234, "hbase.hstore.blockingStoreFiles"='20' split on ('it''s')`
-	storetest.Apply(t, e.store, storetest.Upsert(storetest.Define(t, e.store, table), "1", "v"))
+	mustApply(t, e.store, upsertOf(mustDefine(t, e.store, table), "1", "v"))
 	rows, err := e.store.Query(t.Context(), `SELECT UPDATE_CACHE_FREQUENCY F FROM SYSTEM.CATALOG
 		WHERE TABLE_SCHEM = ? AND TABLE_NAME = ? AND COLUMN_NAME IS NULL AND COLUMN_FAMILY IS NULL`, e.name, table.Name)
 	require.NoError(t, err)
@@ -196,8 +195,8 @@ func (e existing) names(t *testing.T) {
 
 func (e existing) noSchema(t *testing.T) {
 	store := schema{server: e.server, name: "default"}.open(t, phoenix.Config{Timeout: patience})
-	layout := storetest.Define(t, store, dim.Table{Name: e.name + "_KEYS", Columns: []string{"ID"}, Key: []string{"ID"}})
-	storetest.Apply(t, store, storetest.Upsert(layout, "1"))
+	layout := mustDefine(t, store, dim.Table{Name: e.name + "_KEYS", Columns: []string{"ID"}, Key: []string{"ID"}})
+	mustApply(t, store, upsertOf(layout, "1"))
 	rows, err := store.Query(t.Context(), e.sql("SELECT * FROM $_KEYS"))
 	require.NoError(t, err)
 	assert.Len(t, rows, 1)
@@ -209,20 +208,20 @@ func (e existing) noSchema(t *testing.T) {
 func (i items) limits(t *testing.T) {
 	longest := strings.Repeat("k", 32_000)
 	for want, w := range map[string]dim.Write{
-		"is empty":       storetest.Upsert(i.layout, "n", ""),
-		"key has 32001":  storetest.Delete(i.layout, "n", longest+"k"),
-		"zero byte":      storetest.Upsert(storetest.Pairs.Layout(), "b\x00c", "v", "a"),
-		"NAME has 10485": storetest.Upsert(i.layout, strings.Repeat("v", 10<<20-10), "1"),
+		"is empty":       upsertOf(i.layout, "n", ""),
+		"key has 32001":  deleteOf(i.layout, "n", longest+"k"),
+		"zero byte":      upsertOf(dim.Table{Name: "PAIRS", Columns: []string{"B", "V", "A"}, Key: []string{"A", "B"}}.Layout(), "b\x00c", "v", "a"),
+		"NAME has 10485": upsertOf(i.layout, strings.Repeat("v", 10<<20-10), "1"),
 	} {
 		assert.ErrorContains(t, i.direct.Check(w), want)
 	}
 	largest := strings.Repeat("v", 10<<20-1<<10-len(longest))
-	storetest.Apply(t, i.direct, storetest.Upsert(i.layout, largest, longest), storetest.Upsert(i.layout, "n", "a\x00b"))
-	rows := storetest.Find(t, i.direct, "ITEMS", "ID", longest, "a\x00b")
+	mustApply(t, i.direct, upsertOf(i.layout, largest, longest), upsertOf(i.layout, "n", "a\x00b"))
+	rows := mustFind(t, i.direct, "ITEMS", "ID", longest, "a\x00b")
 	require.Len(t, rows, 2)
 	assert.Equal(t, len(largest)+1, len(rows[0].Get("NAME").String())+len(rows[1].Get("NAME").String()))
-	storetest.Apply(t, i.direct, storetest.Delete(i.layout, storetest.Absent, longest))
-	assert.Empty(t, storetest.Find(t, i.direct, "ITEMS", "ID", longest))
+	mustApply(t, i.direct, deleteOf(i.layout, absentWord, longest))
+	assert.Empty(t, mustFind(t, i.direct, "ITEMS", "ID", longest))
 }
 
 // TestDefineManyAtOnce starts as a job does, twice over, where there is no schema yet.
@@ -233,10 +232,10 @@ func TestDefineManyAtOnce(t *testing.T) {
 	tests := map[string]func(*testing.T){}
 	for i := range 28 {
 		tests[strconv.Itoa(i)] = func(t *testing.T) {
-			storetest.Define(t, stores[i%2], dim.Table{Name: fmt.Sprint("T", i/2), Columns: []string{"ID", "V"}, Key: []string{"ID"}})
+			mustDefine(t, stores[i%2], dim.Table{Name: fmt.Sprint("T", i/2), Columns: []string{"ID", "V"}, Key: []string{"ID"}})
 		}
 	}
-	storetest.Parallel(t, "define", tests)
+	inParallel(t, "define", tests)
 	names, err := stores[0].Tables(t.Context())
 	require.NoError(t, err)
 	assert.Len(t, names, 14)

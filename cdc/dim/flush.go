@@ -2,9 +2,9 @@ package dim
 
 import "context"
 
-// flight is a write of a full buffer in the background. There is one at most,
-// and no other write starts before it has landed, so each key's order holds.
-type flight struct {
+// backgroundWrite is the write of a full buffer. There is one at most,
+// and no other write starts before it has ended, so each key's order holds.
+type backgroundWrite struct {
 	cancel context.CancelFunc
 	done   chan struct{}
 
@@ -15,24 +15,24 @@ type flight struct {
 
 // flush returns once every write is durable.
 func (s *Sink) flush(ctx context.Context) error {
-	if err := s.land(ctx); err != nil || len(s.waiting.writes) == 0 {
+	if err := s.awaitBackground(ctx); err != nil || len(s.waiting.writes) == 0 {
 		return err
 	}
 	refusals, err := s.apply(ctx, s.waiting)
-	return s.conclude(s.waiting, refusals, err)
+	return s.release(s.waiting, refusals, err)
 }
 
-// launch starts to write the waiting buffer, and puts the spare one in its place.
-func (s *Sink) launch(ctx context.Context) error {
-	if err := s.land(ctx); err != nil {
+// writeInBackground starts to write the waiting buffer, and puts the spare one in its place.
+func (s *Sink) writeInBackground(ctx context.Context) error {
+	if err := s.awaitBackground(ctx); err != nil {
 		return err
 	}
 	if err := ctx.Err(); err != nil {
 		return err
 	}
 	ctx, cancel := context.WithCancel(ctx)
-	full, f := s.waiting, &flight{cancel: cancel, done: make(chan struct{})}
-	s.waiting, s.spare, s.flight = s.spare, full, f
+	full, f := s.waiting, &backgroundWrite{cancel: cancel, done: make(chan struct{})}
+	s.waiting, s.spare, s.background = s.spare, full, f
 	go func() {
 		defer close(f.done)
 		defer cancel()
@@ -42,13 +42,13 @@ func (s *Sink) launch(ctx context.Context) error {
 	return nil
 }
 
-// land waits for the flight, if any, and finishes its work.
-func (s *Sink) land(ctx context.Context) error {
-	f := s.flight
+// awaitBackground waits for the background write, if any, and finishes its work.
+func (s *Sink) awaitBackground(ctx context.Context) error {
+	f := s.background
 	if f == nil {
 		return nil
 	}
-	s.flight = nil
+	s.background = nil
 	select {
 	case <-f.done:
 	case <-ctx.Done():
@@ -58,15 +58,15 @@ func (s *Sink) land(ctx context.Context) error {
 	if f.interrupted && ctx.Err() == nil {
 		f.refusals, f.err = s.apply(ctx, s.spare)
 	}
-	return s.conclude(s.spare, f.refusals, f.err)
+	return s.release(s.spare, f.refusals, f.err)
 }
 
-// abandon ends the flight, if any, and drops its rows.
-func (s *Sink) abandon() {
-	if f := s.flight; f != nil {
+// cancelBackground ends the background write, if any, and drops its rows.
+func (s *Sink) cancelBackground() {
+	if f := s.background; f != nil {
 		f.cancel()
 		<-f.done
-		s.flight = nil
+		s.background = nil
 		s.spare.reset()
 	}
 }
@@ -82,8 +82,8 @@ func (s *Sink) apply(ctx context.Context, b *buffer) (refusals []Refusal, err er
 	return refusals, err
 }
 
-// conclude empties a buffer that has been applied.
-func (s *Sink) conclude(b *buffer, refusals []Refusal, err error) error {
+// release empties a buffer that has been applied, and keeps its rejects.
+func (s *Sink) release(b *buffer, refusals []Refusal, err error) error {
 	defer b.reset()
 	if err != nil {
 		return err

@@ -40,13 +40,13 @@ type SinkConfig struct {
 // That write ends with the context of the Write that began it, and the next
 // call then makes it again. So end with Flush or Discard, after which nothing runs.
 type Sink struct {
-	config  SinkConfig
-	store   Applier
-	waiting *buffer
-	spare   *buffer
-	flight  *flight     // the write of spare, if one is under way
-	rejects cdc.Rejects // found during the call under way
-	stats   sinkStats
+	config     SinkConfig
+	store      Applier
+	waiting    *buffer
+	spare      *buffer
+	background *backgroundWrite // the write of spare, if one is under way
+	rejects    cdc.Rejects      // found during the call under way
+	stats      sinkStats
 }
 
 var _ cdc.Sink = (*Sink)(nil)
@@ -82,7 +82,7 @@ func (s *Sink) Flush(ctx context.Context) error { return s.finish(s.flush(ctx)) 
 
 // Discard drops what is not flushed, and returns once no write is under way.
 func (s *Sink) Discard() {
-	s.abandon()
+	s.cancelBackground()
 	s.waiting.reset()
 }
 
@@ -132,7 +132,7 @@ func (s *Sink) put(ctx context.Context, w Write, c *cdc.Change) error {
 	}
 	s.waiting.add(w, c)
 	if len(s.waiting.writes) >= s.config.FlushKeys || s.waiting.size >= s.config.MaxBytes/2 {
-		return s.launch(ctx)
+		return s.writeInBackground(ctx)
 	}
 	return nil
 }

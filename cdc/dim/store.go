@@ -37,7 +37,8 @@ type Applier interface {
 
 	// Apply makes writes durable, at most one for each key. It returns those
 	// that the store refuses for good, and has then made all the others. After
-	// an error any of them may have been made.
+	// an error any of them may have been made. A table or column that this store
+	// has defined, and that has been dropped since, is made again.
 	Apply(ctx context.Context, writes []Write) ([]Refusal, error)
 
 	// Truncate deletes every row of a table.

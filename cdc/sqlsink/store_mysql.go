@@ -40,7 +40,7 @@ type mysqlServer struct {
 
 func mysqlStoreName(name string) string { return sqlstore.Quote(name, "`") }
 
-func (d *mysqlDialect) learn(ctx context.Context) (*mysqlServer, error) {
+func (d *mysqlDialect) serverFacts(ctx context.Context) (*mysqlServer, error) {
 	if server := d.server.Load(); server != nil {
 		return server, nil
 	}
@@ -71,7 +71,7 @@ func (s *mysqlServer) reaches(table string) bool {
 }
 
 func (d *mysqlDialect) Tables(ctx context.Context) ([]string, error) {
-	server, err := d.learn(ctx)
+	server, err := d.serverFacts(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -81,7 +81,7 @@ func (d *mysqlDialect) Tables(ctx context.Context) ([]string, error) {
 }
 
 func (d *mysqlDialect) Describe(ctx context.Context, table string) (*sqlstore.Shape, error) {
-	server, err := d.learn(ctx)
+	server, err := d.serverFacts(ctx)
 	if err != nil || checkMySQLName(table) != nil {
 		return nil, err
 	}
@@ -166,7 +166,7 @@ func checkMySQLName(name string) error {
 }
 
 func (d *mysqlDialect) Create(ctx context.Context, table dim.Table) ([]string, error) {
-	server, err := d.learn(ctx)
+	server, err := d.serverFacts(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -181,7 +181,7 @@ func (d *mysqlDialect) Create(ctx context.Context, table dim.Table) ([]string, e
 }
 
 func (d *mysqlDialect) Alter(ctx context.Context, table *sqlstore.Shape, columns []string) ([]string, error) {
-	server, err := d.learn(ctx)
+	server, err := d.serverFacts(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -210,7 +210,7 @@ func (d *mysqlDialect) Truncate(ctx context.Context, table *sqlstore.Shape) erro
 }
 
 func (d *mysqlDialect) Commit(ctx context.Context, writes []sqlstore.Write) error {
-	server, err := d.learn(ctx)
+	server, err := d.serverFacts(ctx)
 	if err != nil {
 		return err
 	}

@@ -14,7 +14,6 @@ import (
 	"github.com/dimflow/dimflow/cdc"
 	"github.com/dimflow/dimflow/cdc/dim"
 	"github.com/dimflow/dimflow/cdc/sqlsink"
-	"github.com/dimflow/dimflow/internal/store/sqlstore/storetest"
 	"github.com/dimflow/dimflow/internal/testenv"
 )
 
@@ -38,16 +37,16 @@ func TestMySQLStoreLimits(t *testing.T) { testMySQLLimits(t, testenv.MySQL(t)) }
 func testMySQLLimits(t *testing.T, server *url.URL) {
 	database := testenv.NewDatabase(t, server)
 	store := mysqlStore(t, database.URL, sqlsink.StoreConfig{})
-	items, pairs := storetest.Define(t, store, storetest.Items), storetest.Define(t, store, storetest.Pairs)
+	items, pairs := mustDefine(t, store, itemsTable), mustDefine(t, store, dim.Table{Name: "PAIRS", Columns: []string{"ORDER", "VALUE", "KEY"}, Key: []string{"KEY", "ORDER"}})
 	var packet int
 	require.NoError(t, database.QueryRow("SELECT @@max_allowed_packet").Scan(&packet))
 	longest := strings.Repeat("😀", 768)
 	writes := []dim.Write{
-		storetest.Upsert(items, "a", longest+" "), // MySQL would drop the space in silence.
-		storetest.Upsert(pairs, longest[:4*385], "v", "k"),
-		storetest.Upsert(items, strings.Repeat("v", packet), "1"),
-		storetest.Upsert(items, "b", longest),
-		storetest.Upsert(items, "c", ""),
+		upsertOf(items, "a", longest+" "), // MySQL would drop the space in silence.
+		upsertOf(pairs, longest[:4*385], "v", "k"),
+		upsertOf(items, strings.Repeat("v", packet), "1"),
+		upsertOf(items, "b", longest),
+		upsertOf(items, "c", ""),
 	}
 	refused, err := store.Apply(t.Context(), writes)
 	require.NoError(t, err)
@@ -56,7 +55,7 @@ func testMySQLLimits(t *testing.T, server *url.URL) {
 		assert.ErrorContains(t, refused[i].Err, want)
 		assert.ErrorContains(t, store.Check(writes[i]), want)
 	}
-	assert.Equal(t, []string{"c", "b"}, storetest.Texts(storetest.ScanAll(t, store, "ITEMS", 1), "NAME"))
+	assert.Equal(t, []string{"c", "b"}, textsOf(scanAll(t, store, "ITEMS", 1), "NAME"))
 
 	wide := dim.Table{Name: "WIDE", Key: []string{"ID"}, Columns: []string{"ID"}}
 	for i := range 1100 {
@@ -88,7 +87,7 @@ func TestMySQLStoreOutages(t *testing.T) {
 	database := testenv.NewDatabase(t, testenv.MySQL(t))
 	proxy := testenv.NewProxy(t, database.URL)
 	store := mysqlStore(t, proxy.URL, sqlsink.StoreConfig{})
-	writes := []dim.Write{storetest.Upsert(storetest.Define(t, store, storetest.Items), "a", "1")}
+	writes := []dim.Write{upsertOf(mustDefine(t, store, itemsTable), "a", "1")}
 
 	proxy.SetDown(true)
 	_, err := store.Apply(t.Context(), writes)
@@ -96,7 +95,7 @@ func TestMySQLStoreOutages(t *testing.T) {
 	_, err = store.Find(t.Context(), "ITEMS", []string{"ID"}, [][]string{{"1"}})
 	assert.True(t, cdc.IsRetryable(err), err)
 	proxy.SetDown(false)
-	storetest.Apply(t, store, writes...)
+	mustApply(t, store, writes...)
 
 	holder, err := database.Begin()
 	require.NoError(t, err)
@@ -121,7 +120,7 @@ func TestMySQLStoreErrorsNameTheRemedy(t *testing.T) {
 		require.NoError(t, err)
 		store, err := sqlsink.NewMySQLStore(db, sqlsink.StoreConfig{})
 		require.NoError(t, err)
-		_, err = store.Define(t.Context(), storetest.Items)
+		_, err = store.Define(t.Context(), itemsTable)
 		require.ErrorContains(t, err, want)
 		assert.NotContains(t, err.Error(), "secret")
 		assert.False(t, cdc.IsRetryable(err), err)
@@ -129,9 +128,9 @@ func TestMySQLStoreErrorsNameTheRemedy(t *testing.T) {
 	}
 
 	store := mysqlStore(t, database.URL, sqlsink.StoreConfig{})
-	layout := storetest.Define(t, store, storetest.Items)
+	layout := mustDefine(t, store, itemsTable)
 	testenv.Exec(t, database.DB, "CREATE TRIGGER NO BEFORE INSERT ON ITEMS FOR EACH ROW SIGNAL SQLSTATE '45000' SET MESSAGE_TEXT = 'secret'")
-	refused, err := store.Apply(t.Context(), []dim.Write{storetest.Upsert(layout, "a", "1")})
+	refused, err := store.Apply(t.Context(), []dim.Write{upsertOf(layout, "a", "1")})
 	require.NoError(t, err)
 	require.Len(t, refused, 1)
 	assert.NotContains(t, refused[0].Err.Error(), "secret")
@@ -143,10 +142,10 @@ func TestMySQLStoreLeavesAReadOnlyConnection(t *testing.T) {
 	db.SetMaxOpenConns(1)
 	store, err := sqlsink.NewMySQLStore(db, sqlsink.StoreConfig{})
 	require.NoError(t, err)
-	write := storetest.Upsert(storetest.Define(t, store, storetest.Items), "a", "1")
+	write := upsertOf(mustDefine(t, store, itemsTable), "a", "1")
 	testenv.Exec(t, db, "SET SESSION TRANSACTION READ ONLY")
 	_, err = store.Apply(t.Context(), []dim.Write{write})
 	require.ErrorContains(t, err, "read-only")
 	require.True(t, cdc.IsRetryable(err))
-	storetest.Apply(t, store, write)
+	mustApply(t, store, write)
 }

@@ -17,7 +17,6 @@ import (
 	"github.com/dimflow/dimflow/cdc"
 	"github.com/dimflow/dimflow/cdc/dim"
 	"github.com/dimflow/dimflow/cdc/sqlsink"
-	"github.com/dimflow/dimflow/internal/store/sqlstore/storetest"
 	"github.com/dimflow/dimflow/internal/testenv"
 )
 
@@ -27,32 +26,32 @@ func TestSQLiteStoreIsDurableWhateverTheDSN(t *testing.T) {
 	path := sqlitePath(t)
 	store, db := sqliteStore(t, path+"?_pragma=synchronous(OFF)&_pragma=journal_mode(OFF)", sqlsink.StoreConfig{})
 	db.SetMaxOpenConns(1)
-	storetest.Apply(t, store, storetest.Upsert(storetest.Define(t, store, storetest.Items), "a", "1"))
+	mustApply(t, store, upsertOf(mustDefine(t, store, itemsTable), "a", "1"))
 	var mode, synchronous string
 	require.NoError(t, db.QueryRow("SELECT * FROM pragma_journal_mode, pragma_synchronous").Scan(&mode, &synchronous))
 	assert.Equal(t, "wal 2", mode+" "+synchronous)
 	assert.Equal(t, sqlsink.StoreStats{Upserts: 1, Commits: 1, DDL: 1}, store.Stats())
 
 	reader, _ := sqliteStore(t, "file:"+path+"?mode=ro", sqlsink.StoreConfig{})
-	assert.Len(t, storetest.Find(t, reader, "ITEMS", "ID", "1"), 1)
-	_, err := reader.Apply(t.Context(), []dim.Write{storetest.Upsert(storetest.Items.Layout(), "a", "2")})
+	assert.Len(t, mustFind(t, reader, "ITEMS", "ID", "1"), 1)
+	_, err := reader.Apply(t.Context(), []dim.Write{upsertOf(itemsTable.Layout(), "a", "2")})
 	assert.ErrorContains(t, err, "permissions")
 }
 
 func TestSQLiteStoreInMemory(t *testing.T) {
 	store, _ := sqliteStore(t, ":memory:", sqlsink.StoreConfig{})
-	layout := storetest.Define(t, store, storetest.Items)
+	layout := mustDefine(t, store, itemsTable)
 	var group sync.WaitGroup
 	for i := range 8 {
 		group.Go(func() {
-			_, err := store.Apply(t.Context(), []dim.Write{storetest.Upsert(layout, "a", strconv.Itoa(i))})
+			_, err := store.Apply(t.Context(), []dim.Write{upsertOf(layout, "a", strconv.Itoa(i))})
 			assert.NoError(t, err)
 			_, err = store.Count(t.Context(), "ITEMS")
 			assert.NoError(t, err)
 		})
 	}
 	group.Wait()
-	assert.Len(t, storetest.ScanAll(t, store, "ITEMS", 3), 8)
+	assert.Len(t, scanAll(t, store, "ITEMS", 3), 8)
 }
 
 // TestSQLiteStoreAcrossProcesses runs itself twice more, on a file that none has made yet.
@@ -60,11 +59,11 @@ func TestSQLiteStoreAcrossProcesses(t *testing.T) {
 	const flushes, variable = 30, "DIMFLOW_TEST_SQLITE_FILE"
 	write := func(path string) *sqlsink.Store {
 		store, _ := sqliteStore(t, path, sqlsink.StoreConfig{})
-		layout := storetest.Define(t, store, storetest.Items)
+		layout := mustDefine(t, store, itemsTable)
 		for i := range flushes {
 			id := strconv.Itoa(os.Getpid()) + "/" + strconv.Itoa(i)
-			storetest.Apply(t, store, storetest.Upsert(layout, "a", id))
-			require.Len(t, storetest.Find(t, store, "ITEMS", "ID", id), 1)
+			mustApply(t, store, upsertOf(layout, "a", id))
+			require.Len(t, mustFind(t, store, "ITEMS", "ID", id), 1)
 		}
 		return store
 	}
@@ -85,13 +84,13 @@ func TestSQLiteStoreAcrossProcesses(t *testing.T) {
 	}
 	store := write(path)
 	group.Wait()
-	assert.Len(t, storetest.ScanAll(t, store, "ITEMS", 100), 3*flushes)
+	assert.Len(t, scanAll(t, store, "ITEMS", 100), 3*flushes)
 }
 
 func TestSQLiteStoreWaitsForALock(t *testing.T) {
 	path := sqlitePath(t)
 	patient, db := sqliteStore(t, path, sqlsink.StoreConfig{})
-	write := storetest.Upsert(storetest.Define(t, patient, storetest.Items), "a", "1")
+	write := upsertOf(mustDefine(t, patient, itemsTable), "a", "1")
 	holder, err := db.Begin()
 	require.NoError(t, err)
 	_, err = holder.Exec("INSERT INTO ITEMS (ID) VALUES ('held')")
@@ -100,11 +99,11 @@ func TestSQLiteStoreWaitsForALock(t *testing.T) {
 	hasty, _ := sqliteStore(t, path, sqlsink.StoreConfig{Timeout: 200 * time.Millisecond})
 	_, err = hasty.Apply(t.Context(), []dim.Write{write})
 	assert.True(t, cdc.IsRetryable(err), err)
-	assert.Empty(t, storetest.Find(t, patient, "ITEMS", "ID", "held"), "a reader does not wait")
+	assert.Empty(t, mustFind(t, patient, "ITEMS", "ID", "held"), "a reader does not wait")
 
 	time.AfterFunc(100*time.Millisecond, func() { _ = holder.Commit() })
-	storetest.Apply(t, patient, write)
-	assert.Len(t, storetest.ScanAll(t, patient, "ITEMS", 10), 2)
+	mustApply(t, patient, write)
+	assert.Len(t, scanAll(t, patient, "ITEMS", 10), 2)
 }
 
 func TestSQLiteStoreOnWrongFiles(t *testing.T) {
@@ -112,7 +111,7 @@ func TestSQLiteStoreOnWrongFiles(t *testing.T) {
 	require.NoError(t, os.WriteFile(text, []byte(strings.Repeat("id,name\n", 100)), 0o600))
 	for path, want := range map[string]string{text: "other kind of file", filepath.Join(t.TempDir(), "no", "dim.db"): "folder"} {
 		store, _ := sqliteStore(t, path, sqlsink.StoreConfig{})
-		_, err := store.Define(t.Context(), storetest.Items)
+		_, err := store.Define(t.Context(), itemsTable)
 		assert.ErrorContains(t, err, want)
 		assert.False(t, cdc.IsRetryable(err))
 	}
@@ -136,27 +135,27 @@ func testExistingTables(t *testing.T, store *sqlsink.Store, db *sql.DB, unfit ma
 		_, err := store.Define(t.Context(), table)
 		assert.ErrorIs(t, err, dim.ErrBadDefinition, columns)
 		assert.ErrorContains(t, err, want)
-		assert.Equal(t, []string{"7|1"}, storetest.Texts(storetest.Find(t, store, "MADE", "ID", "7"), "ID", "V"), "it can still be read")
-		assert.Empty(t, storetest.Find(t, store, "MADE", "ID", "07", "7 "))
+		assert.Equal(t, []string{"7|1"}, textsOf(mustFind(t, store, "MADE", "ID", "7"), "ID", "V"), "it can still be read")
+		assert.Empty(t, mustFind(t, store, "MADE", "ID", "07", "7 "))
 		testenv.Exec(t, db, "DROP TABLE MADE")
 	}
 
 	testenv.Exec(t, db, "CREATE TABLE MADE ("+fit+")")
-	layout := storetest.Define(t, store, table)
+	layout := mustDefine(t, store, table)
 	writes := make([]dim.Write, 700)
 	for i := range writes {
-		writes[i] = storetest.Upsert(layout, strconv.Itoa(i), "fine")
+		writes[i] = upsertOf(layout, strconv.Itoa(i), "fine")
 	}
-	writes[3], writes[650] = storetest.Upsert(layout, "3", "secret"), storetest.Upsert(layout, "650", "secret")
+	writes[3], writes[650] = upsertOf(layout, "3", "secret"), upsertOf(layout, "650", "secret")
 	refused, err := store.Apply(t.Context(), writes)
 	require.NoError(t, err)
 	require.Len(t, refused, 2)
 	assert.Equal(t, []int{3, 650}, []int{refused[0].Index, refused[1].Index})
 	assert.ErrorContains(t, refused[0].Err, "MADE refuses the row")
-	assert.Len(t, storetest.Find(t, store, "MADE", "V", "fine", "secret"), 698)
+	assert.Len(t, mustFind(t, store, "MADE", "V", "fine", "secret"), 698)
 
 	testenv.Exec(t, db, "DROP TABLE MADE; CREATE TABLE MADE (ID "+strings.Split(fit, ",")[0][len("id "):]+")")
-	storetest.Apply(t, store, writes[0])
-	assert.Equal(t, []string{"0|fine"}, storetest.Texts(storetest.ScanAll(t, store, "MADE", 5), "ID", "V"), "the column is back")
+	mustApply(t, store, writes[0])
+	assert.Equal(t, []string{"0|fine"}, textsOf(scanAll(t, store, "MADE", 5), "ID", "V"), "the column is back")
 	assert.EqualValues(t, 1, store.Stats().Repairs)
 }

@@ -1,6 +1,8 @@
 package sqlsink_test
 
 import (
+	"bytes"
+	"context"
 	"database/sql"
 	"log/slog"
 	"net/url"
@@ -12,8 +14,8 @@ import (
 	_ "modernc.org/sqlite"
 
 	"github.com/dimflow/dimflow/cdc/dim"
+	"github.com/dimflow/dimflow/cdc/dim/storetest"
 	"github.com/dimflow/dimflow/cdc/sqlsink"
-	"github.com/dimflow/dimflow/internal/store/sqlstore/storetest"
 	"github.com/dimflow/dimflow/internal/testenv"
 )
 
@@ -37,27 +39,59 @@ func mysqlStore(t testing.TB, address *url.URL, config sqlsink.StoreConfig) *sql
 func TestSQLiteStoreConforms(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "dim.db")
 	_, db := sqliteStore(t, path, sqlsink.StoreConfig{})
-	storetest.Run(t, storetest.Database{
-		Open: func(t *testing.T, logger *slog.Logger) dim.Store {
-			store, _ := sqliteStore(t, path, sqlsink.StoreConfig{Logger: logger})
-			return store
+	require.NoError(t, storetest.TestStore(t.Context(), storetest.Suite{
+		Open: func(context.Context) (dim.Writer, error) {
+			store, _ := sqliteStore(t, path, sqlsink.StoreConfig{})
+			return store, nil
 		},
-		Drop: func(t *testing.T, table string) {
-			testenv.Exec(t, db, "PRAGMA busy_timeout = 60000; DROP TABLE "+table)
+		Drop: func(ctx context.Context, table string) error {
+			_, err := db.ExecContext(ctx, "PRAGMA busy_timeout = 60000; DROP TABLE "+table)
+			return err
 		},
-	})
+	}))
 }
 
 func TestMySQLStoreConforms(t *testing.T) { conformMySQL(t, testenv.MySQL(t)) }
 
 func conformMySQL(t *testing.T, server *url.URL) {
 	database := testenv.NewDatabase(t, server)
-	storetest.Run(t, storetest.Database{
-		Open: func(t *testing.T, logger *slog.Logger) dim.Store {
-			return mysqlStore(t, database.URL, sqlsink.StoreConfig{Logger: logger})
+	require.NoError(t, storetest.TestStore(t.Context(), storetest.Suite{
+		Open: func(context.Context) (dim.Writer, error) {
+			return mysqlStore(t, database.URL, sqlsink.StoreConfig{}), nil
 		},
-		Drop: func(t *testing.T, table string) { testenv.Exec(t, database.DB, "DROP TABLE "+table) },
-	})
+		Drop: func(ctx context.Context, table string) error {
+			_, err := database.DB.ExecContext(ctx, "DROP TABLE "+table)
+			return err
+		},
+	}))
+}
+
+// The engine words these for every store.
+func TestErrorsSayWhatIsWrong(t *testing.T) {
+	var log bytes.Buffer
+	store, db := sqliteStore(t, sqlitePath(t), sqlsink.StoreConfig{Logger: slog.New(slog.NewTextHandler(&log, nil))})
+	ctx, id := t.Context(), []string{"ID"}
+	layout := mustDefine(t, store, itemsTable)
+	assert.Contains(t, log.String(), "CREATE TABLE")
+
+	errs := map[string]error{"key column ID is null": store.Check(upsertOf(layout, "a", nullWord))}
+	_, errs["is empty"] = store.Plan(ctx, dim.Table{Columns: id, Key: id})
+	_, errs["has no key"] = store.Plan(ctx, dim.Table{Name: "BAD", Columns: id})
+	_, errs["not among the columns"] = store.Plan(ctx, dim.Table{Name: "BAD", Columns: []string{"A"}, Key: id})
+	_, errs["named twice"] = store.Plan(ctx, dim.Table{Name: "BAD", Columns: []string{"ID", "a", "A"}, Key: id})
+	_, errs["the key (ID), not (NAME)"] = store.Define(ctx, dim.Table{Name: "ITEMS", Columns: []string{"NAME"}, Key: []string{"NAME"}})
+	_, errs["has no column NOPE"] = store.Find(ctx, "ITEMS", []string{"nope"}, [][]string{{"1"}})
+	_, errs["no column is named"] = store.Find(ctx, "ITEMS", nil, [][]string{{}})
+	_, errs["tuple 1 has 2 values"] = store.Find(ctx, "ITEMS", id, [][]string{{"1"}, {"1", "2"}})
+	_, errs["after has 2 values"] = store.Scan(ctx, "ITEMS", []string{"1", "2"}, 5)
+	_, errs["must be positive"] = store.Scan(ctx, "ITEMS", nil, 0)
+	for want, err := range errs {
+		assert.ErrorContains(t, err, want)
+	}
+
+	testenv.Exec(t, db, "DROP TABLE ITEMS")
+	mustApply(t, store, upsertOf(layout, "a", "1"))
+	assert.Contains(t, log.String(), "level=WARN")
 }
 
 func TestStoreConfigIsChecked(t *testing.T) {
@@ -69,11 +103,11 @@ func TestStoreConfigIsChecked(t *testing.T) {
 
 func TestAVersion1TableOpensInSQLite(t *testing.T) {
 	store, db := sqliteStore(t, sqlitePath(t), sqlsink.StoreConfig{})
-	storetest.OpensVersion1(t, store, "sqlite", func(statement string) { testenv.Exec(t, db, statement) })
+	opensVersion1(t, store, "sqlite", func(statement string) { testenv.Exec(t, db, statement) })
 }
 
 func TestAVersion1TableOpensInMySQL(t *testing.T) {
 	database := testenv.NewDatabase(t, testenv.MySQL(t))
 	store := mysqlStore(t, database.URL, sqlsink.StoreConfig{})
-	storetest.OpensVersion1(t, store, "mysql", func(statement string) { testenv.Exec(t, database.DB, statement) })
+	opensVersion1(t, store, "mysql", func(statement string) { testenv.Exec(t, database.DB, statement) })
 }

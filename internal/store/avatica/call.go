@@ -69,7 +69,6 @@ func (c *Connector) post(ctx context.Context, body []byte) (status int, reply []
 		password, _ := user.Password()
 		request.SetBasicAuth(user.Username(), password)
 	}
-	c.requests.Add(1)
 	response, err := c.transport.RoundTrip(request)
 	if err != nil {
 		return 0, nil, err

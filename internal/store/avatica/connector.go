@@ -38,7 +38,6 @@ type Connector struct {
 	// restarts counts signs that the server has restarted. Each retires every
 	// idle connection, which would otherwise fail one by one.
 	restarts atomic.Int64
-	requests atomic.Int64
 }
 
 // NewConnector returns a connector for sql.OpenDB. It does no I/O.
@@ -74,9 +73,6 @@ func (c *Connector) Driver() driver.Driver { return c }
 func (c *Connector) Open(string) (driver.Conn, error) {
 	return nil, errors.New("avatica: use sql.OpenDB")
 }
-
-// Requests returns how many requests have been sent.
-func (c *Connector) Requests() int64 { return c.requests.Load() }
 
 // Close closes the idle sockets. sql.DB.Close calls it.
 func (c *Connector) Close() error {

@@ -21,7 +21,7 @@ var racePolicy = cdc.RetryPolicy{MinDelay: 20 * time.Millisecond, MaxDelay: time
 
 // definition is the union of what this store was asked to define under one name.
 type definition struct {
-	turn  *semaphore.Weighted // guards table, and keeps this process from racing itself
+	lock  *semaphore.Weighted // guards table, and keeps this process from racing itself
 	table dim.Table
 }
 
@@ -41,21 +41,19 @@ func (s *Store) Define(ctx context.Context, table dim.Table) (dim.Table, error) 
 	if err != nil {
 		return dim.Table{}, s.failed("define "+table.Name, err)
 	}
-	entry, _ := s.definitions.LoadOrStore(table.Name, &definition{turn: semaphore.NewWeighted(1)})
+	entry, _ := s.definitions.LoadOrStore(table.Name, &definition{lock: semaphore.NewWeighted(1)})
 	d := entry.(*definition)
-	if err := d.turn.Acquire(ctx, 1); err != nil {
+	if err := d.lock.Acquire(ctx, 1); err != nil {
 		return dim.Table{}, s.failed("define "+table.Name, err)
 	}
-	defer d.turn.Release(1)
+	defer d.lock.Release(1)
 	shape, err := s.reconcile(ctx, table)
 	if err != nil {
 		return dim.Table{}, s.failed("define "+table.Name, err)
 	}
 	d.table = shape.table()
 	d.table.Options = table.Options
-	stored := shape.table()
-	stored.Options = table.Options
-	return stored, nil
+	return upperTable(d.table), nil // A copy, which the caller may change.
 }
 
 // redefine restores a table or its columns, which were dropped under a running
@@ -66,10 +64,10 @@ func (s *Store) redefine(ctx context.Context, wanted dim.Table, cause error) (*S
 		return nil, cause
 	}
 	d := entry.(*definition)
-	if err := d.turn.Acquire(ctx, 1); err != nil {
+	if err := d.lock.Acquire(ctx, 1); err != nil {
 		return nil, err
 	}
-	defer d.turn.Release(1)
+	defer d.lock.Release(1)
 	if d.table.Name == "" {
 		return nil, cause
 	}

@@ -59,9 +59,9 @@ type Dialect interface {
 	Classify(err error) *Fault
 }
 
-// Quote returns name between two marks, with any mark in it doubled.
-func Quote(name, mark string) string {
-	return mark + strings.ReplaceAll(name, mark, mark+mark) + mark
+// Quote returns name between two quotes, with any quote in it doubled.
+func Quote(name, quote string) string {
+	return quote + strings.ReplaceAll(name, quote, quote+quote) + quote
 }
 
 // List joins the text of each item with commas.

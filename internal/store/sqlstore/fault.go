@@ -15,7 +15,7 @@ type Class uint8
 const (
 	Fatal         Class = iota // someone must act
 	Passing                    // an outage: the caller tries again later
-	Race                       // another process ran DDL at the same time: look again
+	Race                       // another process ran DDL at the same time: plan again
 	NoTable                    // define the table again, if it is ours
 	NoColumn                   // likewise
 	BadRow                     // split the batch to find the row

@@ -177,8 +177,7 @@ func distinct(values [][]string, width int) ([][]string, error) {
 func exactly(rows []cdc.Row, fields []int, tuples [][]string) []cdc.Row {
 	wanted := make(map[string]bool, len(tuples))
 	for _, tuple := range tuples {
-		id := rowkey.Of(tuple)
-		wanted[id] = true
+		wanted[rowkey.Of(tuple)] = true
 	}
 	tuple := make([]string, len(fields))
 	return slices.DeleteFunc(rows, func(row cdc.Row) bool {

@@ -9,16 +9,16 @@ import (
 	"github.com/dimflow/dimflow/internal/store/sqlstore"
 )
 
-// turnLease is how long a turn lasts if its holder never gives it back.
-const turnLease = 2 * time.Minute
+// alterLockLease is how long a lock lasts if its holder never releases it.
+const alterLockLease = 2 * time.Minute
 
-// inTurn runs alter while no other store alters the table. Phoenix 5.1 sees to
+// withAlterLock runs alter while no other store alters the table. Phoenix 5.1 sees to
 // that itself. 5.0 does not, and two ALTERs at once can leave HBase 2.0 unable
 // to open the table's regions again.
 //
-// The turn is a sequence, as only one creator of a sequence succeeds. Its start
+// The lock is a sequence, as only one creator of a sequence succeeds. Its start
 // is the time at which it was taken.
-func (d *dialect) inTurn(ctx context.Context, table string, alter func() error) error {
+func (d *dialect) withAlterLock(ctx context.Context, table string, alter func() error) error {
 	since51, err := sqlstore.Texts(ctx, d,
 		"SELECT TABLE_NAME FROM SYSTEM.CATALOG WHERE TENANT_ID IS NULL AND TABLE_SCHEM = 'SYSTEM' AND TABLE_NAME = 'CHILD_LINK' LIMIT 1")
 	if err != nil {
@@ -30,27 +30,27 @@ func (d *dialect) inTurn(ctx context.Context, table string, alter func() error) 
 	name := table + "_ALTERING"
 	err = d.exec(ctx, "CREATE SEQUENCE "+d.tableName(name)+" START WITH "+strconv.FormatInt(time.Now().Unix(), 10))
 	if codeOf(err) == codeSequenceExists {
-		return d.awaitTurn(ctx, name)
+		return d.lockIsTaken(ctx, name)
 	}
 	if err != nil {
 		return err
 	}
 	err = alter()
-	// An ALTER that had no answer may still be running, and keeps the turn for its lease.
+	// An ALTER that had no answer may still be running, and keeps the lock for its lease.
 	if fault, answered := errors.AsType[*sqlstore.Fault](err); err == nil || answered && fault.Class != sqlstore.Passing {
-		_ = d.endTurn(ctx, name)
+		_ = d.unlock(ctx, name)
 	}
 	return err
 }
 
-// awaitTurn ends a turn that has outlived its lease, and has the engine look again.
-func (d *dialect) awaitTurn(ctx context.Context, name string) error {
+// lockIsTaken releases a lock that has outlived its lease, and has the engine plan again.
+func (d *dialect) lockIsTaken(ctx context.Context, name string) error {
 	schema, args := d.inSchema("SEQUENCE_SCHEMA", name)
-	expired := strconv.FormatInt(time.Now().Add(-turnLease).Unix(), 10)
+	expired := strconv.FormatInt(time.Now().Add(-alterLockLease).Unix(), 10)
 	stale, err := sqlstore.Texts(ctx, d,
 		`SELECT START_WITH FROM SYSTEM."SEQUENCE" WHERE TENANT_ID IS NULL AND `+schema+" AND SEQUENCE_NAME = ? AND START_WITH < "+expired, args...)
 	if err == nil && len(stale) > 0 {
-		err = d.endTurn(ctx, name)
+		err = d.unlock(ctx, name)
 	}
 	if err != nil {
 		return err
@@ -58,6 +58,6 @@ func (d *dialect) awaitTurn(ctx context.Context, name string) error {
 	return sqlstore.Faultf(sqlstore.Race, "another process is altering the table, and holds the sequence %s", name)
 }
 
-func (d *dialect) endTurn(ctx context.Context, name string) error {
+func (d *dialect) unlock(ctx context.Context, name string) error {
 	return d.exec(ctx, "DROP SEQUENCE IF EXISTS "+d.tableName(name))
 }
