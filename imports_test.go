@@ -38,8 +38,9 @@ var mayLink = map[string][]string{
 
 // mayNotLink is for the packages whose libraries bring in too many others to list.
 var mayNotLink = map[string][]string{
-	"cdc/mysqlcdc": {"*prometheus*", "*franz-go*", "*rueidis*", "*sqlite*", "*go-sql-driver*", "broadcast*", "phoenix", "cdc/cdctest"},
-	"cdc/metrics*": {"*sqlite*", "cdc/cdctest"},
+	"cdc/mysqlcdc":  {"*prometheus*", "*franz-go*", "*rueidis*", "*sqlite*", "*go-sql-driver*", "broadcast*", "phoenix", "cdc/cdctest"},
+	"cdc/metrics":   {"*sqlite*", "cdc/cdctest", "broadcast*"},
+	"cdc/metrics/*": {"*sqlite*", "cdc/cdctest"},
 }
 
 func matchesAny(patterns []string, name string) bool {

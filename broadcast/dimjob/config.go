@@ -2,7 +2,6 @@ package dimjob
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"log/slog"
 	"time"
@@ -18,8 +17,8 @@ const DefaultMaxRuleAge = 15 * time.Second
 // Config configures a [Job]. Source, Rules and Store are required, and the
 // other zero values are safe. The job closes none of its parts.
 type Config struct {
-	// Source gives the business tables' changes. It should be a [cdc.Selector],
-	// as all of ours are.
+	// Source gives the business tables' changes. One that wraps ours must pass
+	// Next's context on, and saves work if it is a [cdc.Selector] too.
 	Source cdc.Source
 
 	// Rules gives the rules, and every later change to them.
@@ -44,11 +43,9 @@ type Config struct {
 	// KeepDeleted leaves deleted rows in the store, so that late facts still join.
 	KeepDeleted bool
 
-	// Step, if not nil, sees each row change between routing and the store. It
-	// may replace the change's rows, see [cdc.Row.With], or return false to drop
-	// it. With an Upstream it must leave the key as it is. An error that is
-	// [cdc.IsRetryable] is retried, and any other rejects the record.
-	Step func(ctx context.Context, c *cdc.Change) (keep bool, err error)
+	// Step, if not nil, sees each row change between routing and the store. With
+	// an Upstream it must leave the key as it is.
+	Step tableprocess.Step
 
 	// Workers is how many goroutines route a batch and call Step, in order for
 	// each key. The default, 1, is enough unless Step is slow.
@@ -101,8 +98,4 @@ func (c Config) withDefaults() (Config, error) {
 	c.MaxRuleAge = cmp.Or(c.MaxRuleAge, DefaultMaxRuleAge)
 	c.Logger = cmp.Or(c.Logger, slog.New(slog.DiscardHandler))
 	return c, nil
-}
-
-func (c *Config) retry(ctx context.Context, what string, attempt func() error) error {
-	return c.Retry.Do(ctx, c.Logger, what, attempt)
 }

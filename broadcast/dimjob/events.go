@@ -1,107 +1,108 @@
 package dimjob
 
 import (
+	"cmp"
 	"context"
 	"fmt"
-	"log/slog"
 	"reflect"
 	"slices"
 	"strings"
 
+	"github.com/dimflow/dimflow/broadcast/dimjob/internal/reconcile"
 	"github.com/dimflow/dimflow/cdc"
 )
 
-// tableEvent acts on a change that is about a whole table.
-func (w *writer) tableEvent(ctx context.Context, c *cdc.Change) error {
-	if len(w.set().router.Rules(c.Table.Database, c.Table.Name)) == 0 {
-		return nil
-	}
-	switch c.Op {
-	case cdc.OpTruncate:
-		return w.truncate(ctx, c)
-	case cdc.OpSchema:
-		return w.schemaChange(ctx, c)
-	case cdc.OpSnapshotStart:
-		w.startBackfill(c.Table)
-		return w.sweepSome(ctx, c.Table, 1)
-	case cdc.OpSnapshotEnd:
-		w.stats.bootstrapped(strings.ToLower(c.Table.Name))
-		return w.finishBackfill(ctx, c.Table)
+// tableEvents acts on what happens to whole source tables.
+type tableEvents struct {
+	sides         *reconcile.Sides
+	sink          cdc.Sink
+	stats         *counters
+	pruner        *pruner
+	snapshotAgain func(cdc.TableFilter)
+	databases     map[string][]string // that each source table's rows came from
+}
+
+func (e *tableEvents) handle(ctx context.Context, set *ruleSet, c *cdc.Change) error {
+	switch {
+	case len(set.Rules(c.Table.Database, c.Table.Name)) == 0:
+	case c.Op == cdc.OpTruncate && !e.sides.KeepDeleted:
+		return e.truncate(ctx, set, c)
+	case c.Op == cdc.OpSnapshotStart:
+		e.pruner.restart(c.Table)
+		return e.pruner.advance(ctx, set, c.Table, 2*prunePage)
+	case c.Op == cdc.OpSnapshotEnd:
+		e.stats.bootstrapped(strings.ToLower(c.Table.Name))
+		return e.pruner.finish(ctx, set, c.Table)
+	case c.Op != cdc.OpSchema:
+	case c.Schema.Action == cdc.DropTable:
+		e.sides.Logger.Warn("a source table was dropped; its dimension stays as it is", "table", c.Table.String())
+	case c.Schema.Action == cdc.CreateTable: // Rows of a dropped table of this name may remain.
+		return e.pruner.finish(ctx, set, c.Table)
+	case c.Schema.Action != cdc.AlterTable || !altersKeptColumn(set, c):
+	case e.sides.Upstream != nil:
+		e.snapshotAgain(func(database, table string) bool { return database == c.Table.Database && table == c.Table.Name })
 	default:
-		return nil
+		e.stats.addNeedBootstrap([]string{strings.ToLower(c.Table.Name)})
+		e.sides.Logger.Warn("a column that a rule keeps was altered: bootstrap the table, as dimctl bootstrap does", "table", c.Table.String())
 	}
+	return nil
 }
 
 // truncate empties the table's dimensions, but for the rows that other tables feed them.
-func (w *writer) truncate(ctx context.Context, c *cdc.Change) error {
-	if w.KeepDeleted {
-		return nil
-	}
-	routed, err := w.set().router.Route(nil, c, nil)
-	if err != nil {
-		return err
-	}
-	for i := range routed {
-		dimension := routed[i].Table.Name
-		shared, err := w.isShared(ctx, dimension, c.Table)
-		switch {
-		case err != nil:
-		case !shared:
-			w.Logger.Info("emptying a dimension, as its source was truncated", "table", dimension)
-			err = w.store(ctx, routed[i:i+1])
-		case w.Upstream != nil:
-			err = w.sweepAll(ctx, &sweep{table: dimension})
+func (e *tableEvents) truncate(ctx context.Context, set *ruleSet, c *cdc.Change) error {
+	sources, err := e.sides.SourceTables(ctx)
+	routed, _ := set.Route(nil, c, nil)
+	var rejects cdc.Rejects
+	for i := 0; i < len(routed) && err == nil; i++ {
+		d := set.Dimension(routed[i].Table.Name)
+		switch databases := e.databases[d.Rules[0].SourceTable]; {
+		case len(d.Rules) == 1 && len(set.Feeders(d.Rules[0], sources)) < 2 && len(without(databases, c.Table.Database)) == 0:
+			e.sides.Logger.Info("emptying a dimension, as its source was truncated", "table", d.Name)
+			err = rejects.Collect(e.sink.Write(ctx, routed[i:i+1]))
+		case e.sides.Upstream != nil:
+			e.pruner.restart(c.Table)
+			err = rejects.Collect(e.pruner.finish(ctx, set, c.Table))
 		default:
-			w.rejects = append(w.rejects, c.Reject(fmt.Errorf("%s was truncated, but other tables feed %s too, and its rows "+
-				"do not say where they came from: remove them with dimctl verify -repair", c.Table, dimension)))
-		}
-		if err != nil {
-			return err
+			rejects = append(rejects, c.Reject(fmt.Errorf("%s was truncated, but other tables feed %s too, and its rows "+
+				"do not say where they came from: remove them with dimctl verify -repair", c.Table, d.Name)))
 		}
 	}
-	return nil
+	return cmp.Or(err, rejects.Err())
 }
 
-// isShared reports whether any table but source is known to feed a dimension.
-func (w *writer) isShared(ctx context.Context, dimension string, source *cdc.Table) (bool, error) {
-	if w.Upstream != nil {
-		feeders, err := w.feeders(ctx, dimension)
-		return slices.ContainsFunc(feeders, func(t *cdc.Table) bool { return t.String() != source.String() }), err
-	}
-	name := strings.ToLower(source.Name)
-	for _, rule := range w.set().rules {
-		if rule.SinkTable == dimension && rule.SourceTable != name {
-			return true, nil
+func without(names []string, name string) []string {
+	return slices.DeleteFunc(slices.Clone(names), func(other string) bool { return other == name })
+}
+
+// noteRows learns the databases that feed each dimension, and keeps the pruner level with the snapshots.
+func (e *tableEvents) noteRows(ctx context.Context, set *ruleSet, changes []cdc.Change) error {
+	var rejects cdc.Rejects
+	for i := 0; i < len(changes); {
+		table, reads := changes[i].Table, 0
+		for ; i < len(changes) && changes[i].Table == table; i++ {
+			if changes[i].Op == cdc.OpRead {
+				reads++
+			}
+		}
+		if name := strings.ToLower(table.Name); !slices.Contains(e.databases[name], table.Database) && set.Wants(table.Database, name) {
+			if e.databases[name] = append(e.databases[name], table.Database); len(e.databases[name]) == 2 {
+				e.sides.Logger.Warn("two databases feed one dimension, and rows with one key overwrite each other: "+
+					"unless they are shards, name the databases to take", "source_table", name, "databases", strings.Join(e.databases[name], ","))
+			}
+		}
+		if reads > 0 {
+			if err := rejects.Collect(e.pruner.advance(ctx, set, table, reads)); err != nil {
+				return err
+			}
 		}
 	}
-	return slices.ContainsFunc(w.databases.byTable[name], func(database string) bool { return database != source.Database }), nil
+	return rejects.Err()
 }
 
-// schemaChange catches what DDL does to rows, for which MySQL logs no row changes.
-func (w *writer) schemaChange(ctx context.Context, c *cdc.Change) error {
-	switch {
-	case c.Schema.Action == cdc.DropTable:
-		w.Logger.Warn("a source table was dropped; its dimension stays as it is", "table", c.Table.String())
-	case c.Schema.Action == cdc.CreateTable && w.Upstream != nil:
-		w.startBackfill(c.Table) // Rows of a dropped table of this name may remain.
-		return w.finishBackfill(ctx, c.Table)
-	case c.Schema.Action != cdc.AlterTable || !w.altersKeptColumn(c):
-	case w.Upstream != nil:
-		w.reader.backfill(func(database, table string) bool { return database == c.Table.Database && table == c.Table.Name })
-	default:
-		w.stats.addNeedBootstrap([]string{strings.ToLower(c.Table.Name)})
-		w.Logger.Warn("a column that a rule keeps was altered: bootstrap the table, as dimctl bootstrap does", "table", c.Table.String())
-	}
-	return nil
-}
-
-func (w *writer) altersKeptColumn(c *cdc.Change) bool {
-	if c.Schema.Old == nil {
-		return false
-	}
-	for _, rule := range w.set().router.Rules(c.Table.Database, c.Table.Name) {
+func altersKeptColumn(set *ruleSet, c *cdc.Change) bool {
+	for _, rule := range set.Rules(c.Table.Database, c.Table.Name) {
 		for _, name := range rule.Columns {
-			if !reflect.DeepEqual(valueForm(c.Schema.Old, name), valueForm(c.Table, name)) {
+			if c.Schema.Old != nil && !reflect.DeepEqual(valueForm(c.Schema.Old, name), valueForm(c.Table, name)) {
 				return true
 			}
 		}
@@ -121,31 +122,4 @@ func valueForm(table *cdc.Table, name string) *cdc.Column {
 		form.Length = c.Length // It is padded to that.
 	}
 	return form
-}
-
-// databasesSeen remembers which databases each source table's rows came from.
-type databasesSeen struct {
-	byTable map[string][]string
-	last    *cdc.Table
-}
-
-func (d *databasesSeen) note(changes []cdc.Change, set *ruleSet, logger *slog.Logger) {
-	for i := range changes {
-		table := changes[i].Table
-		if table == d.last {
-			continue
-		}
-		d.last = table
-		name := strings.ToLower(table.Name)
-		if slices.Contains(d.byTable[name], table.Database) || !set.router.Wants(table.Database, name) {
-			continue
-		}
-		if d.byTable == nil {
-			d.byTable = map[string][]string{}
-		}
-		if d.byTable[name] = append(d.byTable[name], table.Database); len(d.byTable[name]) == 2 {
-			logger.Warn("two databases feed one dimension, and rows with one key overwrite each other: "+
-				"unless they are shards, name the databases to take", "source_table", name, "databases", strings.Join(d.byTable[name], ","))
-		}
-	}
 }

@@ -7,19 +7,21 @@ import (
 	"sync/atomic"
 
 	"github.com/dimflow/dimflow/broadcast"
+	"github.com/dimflow/dimflow/broadcast/dimjob/internal/reconcile"
 	"github.com/dimflow/dimflow/cdc"
 	"github.com/dimflow/dimflow/cdc/dim"
 )
 
 // Job is one instance of the DIM job.
 type Job struct {
-	config  Config
-	rules   *broadcast.State[*ruleSet]
-	keeper  *ruleKeeper
-	reader  *reader
-	writer  *writer
-	stats   *counters
-	started atomic.Bool
+	config   Config
+	rules    *broadcast.State[*ruleSet]
+	follower *ruleFollower
+	source   *ruledSource
+	sink     *dim.Sink
+	writer   *writer
+	stats    *counters
+	started  atomic.Bool
 }
 
 // New returns a job that is ready to run. It does no I/O.
@@ -30,13 +32,21 @@ func New(config Config) (*Job, error) {
 	}
 	rules, publisher := broadcast.NewState[*ruleSet](broadcast.StateConfig{MaxAge: config.MaxRuleAge})
 	j := &Job{config: config, rules: rules, stats: &counters{}}
-	j.keeper = &ruleKeeper{Config: &j.config, publisher: publisher, stats: j.stats, inForce: &ruleSet{}}
-	j.reader = &reader{Config: &j.config, rules: rules, stats: j.stats}
-	j.writer, err = newWriter(&j.config, j.reader, j.stats)
+	sides := &reconcile.Sides{Store: config.Store, Upstream: config.Upstream, KeepDeleted: config.KeepDeleted, Retry: config.Retry, Logger: config.Logger}
+	j.follower = &ruleFollower{Config: &j.config, sides: sides, publisher: publisher, stats: j.stats, inForce: &ruleSet{}}
+	j.source = &ruledSource{Source: config.Source, rules: rules, maxAge: config.MaxRuleAge, stats: j.stats, logger: config.Logger}
+	j.sink, err = dim.NewSink(config.Store, dim.SinkConfig{
+		KeepDeleted: config.KeepDeleted, FlushKeys: config.FlushKeys, Retry: config.Retry, Logger: config.Logger,
+	})
 	if err != nil {
 		return nil, err
 	}
-	return j, nil
+	j.writer = &writer{sink: j.sink, tables: &tableEvents{
+		sides: sides, sink: j.sink, stats: j.stats, snapshotAgain: j.source.reselect, databases: map[string][]string{},
+		pruner: &pruner{sides: sides, sink: j.sink, walks: map[string][]*walk{}},
+	}}
+	j.writer.rows, err = newRowRouter(rules, config.Workers, sides, j.stats)
+	return j, err
 }
 
 // Run runs the job until the source or ctx ends, then flushes, commits and
@@ -47,15 +57,16 @@ func (j *Job) Run(ctx context.Context) error {
 	if j.started.Swap(true) {
 		return errors.New("dimjob: a job runs only once: make a new one, with a new source")
 	}
-	var keeper sync.WaitGroup
-	defer keeper.Wait()
+	var follower sync.WaitGroup
+	defer follower.Wait()
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	keeper.Go(func() { j.keeper.run(ctx) })
+	follower.Go(func() { j.follower.run(ctx) })
 
 	j.stats.running.Store(true)
 	defer j.stats.running.Store(false)
-	return cdc.Run(ctx, j.reader, j.writer, cdc.RunConfig{
+	return cdc.Run(ctx, j.source, j.sink, cdc.RunConfig{
+		Write:         j.writer.write,
 		DeadLetters:   j.config.DeadLetters,
 		FlushInterval: j.config.FlushInterval,
 		OnCommit:      j.committed,
@@ -75,7 +86,7 @@ func (j *Job) Ready(ctx context.Context) error {
 	case !current:
 		return errors.New("the job is paused until its rules are known to be current")
 	}
-	if err := j.writer.sink.Stats().Err; err != nil && !errors.Is(err, context.Canceled) {
+	if err := j.sink.Stats().Err; err != nil && !errors.Is(err, context.Canceled) {
 		return err
 	}
 	// An idle job has no failing write to show that the store is down.

@@ -9,69 +9,69 @@ import (
 )
 
 // report logs the bad rules, or returns them if they must stop the job.
-func (k *ruleKeeper) report(bad []*tableprocess.RuleError) error {
-	if k.starting() && k.DeadLetters == nil && len(bad) > 0 {
+func (f *ruleFollower) report(bad []*tableprocess.RuleError) error {
+	if f.starting() && f.DeadLetters == nil && len(bad) > 0 {
 		errs := make([]error, len(bad))
 		for i, b := range bad {
 			errs[i] = b
 		}
 		return errors.Join(errs...)
 	}
-	wasRefused := bySource(rulesOf(k.refused))
-	k.refused = nil
+	wasRefused := bySource(rulesOf(f.refused))
+	f.refused = nil
 	for _, b := range bad {
 		outcome := "its table is not copied"
 		switch source := b.Rule.SourceTable; {
-		case k.starting() || wasRefused[source] != nil:
-			k.refused = append(k.refused, b)
+		case f.starting() || wasRefused[source] != nil:
+			f.refused = append(f.refused, b)
 			outcome = "its table's records go to the dead letters"
-		case k.inForce.bySource[source] != nil:
+		case f.inForce.bySource[source] != nil:
 			outcome = "its last good version stays in force"
 		}
-		k.Logger.Error("bad rule: "+outcome, "source_table", b.Rule.SourceTable, "error", b.Err)
+		f.Logger.Error("bad rule: "+outcome, "source_table", b.Rule.SourceTable, "error", b.Err)
 	}
-	k.stats.setBadRules(bad)
+	f.stats.setBadRules(bad)
 	return nil
 }
 
-func (k *ruleKeeper) logChanges(next *ruleSet) {
-	if k.starting() {
-		k.Logger.Info("rules loaded", "rules", len(next.rules), "tables", len(next.tables))
+func (f *ruleFollower) logChanges(next *ruleSet) {
+	if f.starting() {
+		f.Logger.Info("rules loaded", "rules", len(next.rules), "tables", len(next.tables))
 	}
 	for _, rule := range next.rules {
 		switch {
-		case k.starting():
-			k.Logger.Debug("rule loaded", "rule", rule.String())
-		case k.inForce.has(rule):
-		case k.inForce.bySource[rule.SourceTable] != nil:
-			k.Logger.Info("rule changed", "rule", rule.String())
+		case f.starting():
+			f.Logger.Debug("rule loaded", "rule", rule.String())
+		case f.inForce.has(rule):
+		case f.inForce.bySource[rule.SourceTable] != nil:
+			f.Logger.Info("rule changed", "rule", rule.String())
 		default:
-			k.Logger.Info("rule added", "rule", rule.String())
+			f.Logger.Info("rule added", "rule", rule.String())
 		}
 	}
-	for _, rule := range k.inForce.rules {
+	for _, rule := range f.inForce.rules {
 		if next.bySource[rule.SourceTable] == nil {
-			k.Logger.Info("rule deleted; its dimension table stays as it is", "rule", rule.String())
+			f.Logger.Info("rule deleted; its dimension table stays as it is", "rule", rule.String())
 		}
 	}
-	if tables := k.needBootstrap(next); len(tables) > 0 {
-		k.stats.addNeedBootstrap(tables)
-		k.Logger.Warn("rows that do not change will lack what the rules now ask for: bootstrap these tables, as dimctl bootstrap does",
+	if tables := f.needBootstrap(next); len(tables) > 0 {
+		f.stats.addNeedBootstrap(tables)
+		f.Logger.Warn("rows that do not change will lack what the rules now ask for: bootstrap these tables, as dimctl bootstrap does",
 			"tables", strings.Join(tables, " "))
 	}
 }
 
 // needBootstrap returns the source tables whose rules now ask for more.
-func (k *ruleKeeper) needBootstrap(next *ruleSet) (sources []string) {
-	firstRunEver := k.starting()
+func (f *ruleFollower) needBootstrap(next *ruleSet) (sources []string) {
+	firstRunEver := f.starting()
 	for _, t := range next.tables {
 		firstRunEver = firstRunEver && !t.existed
 	}
-	if k.Upstream != nil || firstRunEver {
+	if f.Upstream != nil || firstRunEver {
 		return nil
 	}
 	for source, rules := range next.bySource {
-		if k.starting() && next.fillsGaps(source) || !k.starting() && asksMore(rules, k.inForce.bySource[source]) {
+		if f.starting() && next.fillsGaps(rules) || !f.starting() && asksMore(rules, f.inForce.bySource[source]) {
 			sources = append(sources, source)
 		}
 	}

@@ -56,7 +56,7 @@ func (j *Job) Stats() Stats {
 	stats := c.slow
 	c.mu.Unlock()
 	stats.BadRules, stats.NeedBootstrap = slices.Clone(stats.BadRules), slices.Clone(stats.NeedBootstrap)
-	stats.Store = j.writer.sink.Stats()
+	stats.Store = j.sink.Stats()
 	stats.SkippedNoRule, stats.SkippedDatabase = c.skippedNoRule.Load(), c.skippedDatabase.Load()
 	stats.SkippedByStep = c.skippedByStep.Load()
 	if version, ready := j.rules.Load(); version.Number > 0 {
@@ -99,6 +99,19 @@ func (c *counters) committed(commit cdc.Commit) {
 			s.Lag = max(0, time.Since(commit.Newest))
 		}
 	})
+}
+
+// wants is a [cdc.Selection.Tables] that counts what it leaves out.
+func (c *counters) wants(set *ruleSet, database, table string) bool {
+	switch {
+	case !set.Names(table):
+		c.skippedNoRule.Add(1)
+	case !set.Wants(database, table):
+		c.skippedDatabase.Add(1)
+	default:
+		return true
+	}
+	return false
 }
 
 func (c *counters) caughtUp(at time.Time) {

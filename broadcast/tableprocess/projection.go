@@ -9,12 +9,6 @@ import (
 	"github.com/dimflow/dimflow/cdc/dim"
 )
 
-// plan is what to do with the changes under one source layout.
-type plan struct {
-	projections []projection
-	refusal     *RuleError
-}
-
 // What a dimension's column gets, where that is not a source column's value.
 const (
 	notSent = -1 - iota // the rule names it, but these messages lack it
@@ -27,43 +21,49 @@ type projection struct {
 	layout       *cdc.Table
 	sources      []int // for each of the dimension's columns
 	isKey        []bool
+	keyNames     []string
+	keySources   []int
 	absentIsNull bool
 }
 
-func newProjection(route *route, c *cdc.Change, routing Routing) projection {
-	p := projection{layout: route.layout, absentIsNull: routing.AbsentIsNull}
-	places := make(map[string]int, len(c.Table.Columns))
-	for i, column := range c.Table.Columns {
+func newProjection(rule Rule, d *Dimension, source *cdc.Table, routing Routing) projection {
+	p := projection{layout: d.RowLayout, keyNames: d.Key, absentIsNull: routing.AbsentIsNull}
+	places := make(map[string]int, len(source.Columns))
+	for i, column := range source.Columns {
 		places[strings.ToUpper(column.Name)] = i
 	}
-	// A message may leave a column out; only a layout read from MySQL proves that there is none.
-	complete := c.Position.Medium == cdc.InBinlog || c.Position.Medium == cdc.InSnapshot
-	for i, column := range route.layout.Columns {
+	for i, column := range p.layout.Columns {
 		from, inSource := places[column.Name]
-		switch own := slices.Contains(route.Columns, column.Name); {
+		switch own := slices.Contains(rule.Columns, column.Name); {
 		case own && inSource:
-		case own && !complete:
+		case own && !source.Complete:
 			from = notSent
-		case !own && (routing.KeepUnnamedColumns || slices.Contains(route.named, column.Name)):
+		case !own && (routing.KeepUnnamedColumns || slices.Contains(d.Columns, column.Name)):
 			from = foreign
 		default:
 			from = cleared
 		}
 		p.sources = append(p.sources, from)
-		p.isKey = append(p.isKey, slices.Contains(route.layout.Key, i))
+		p.isKey = append(p.isKey, slices.Contains(p.layout.Key, i))
+	}
+	for _, column := range p.layout.Key {
+		p.keySources = append(p.keySources, p.sources[column])
 	}
 	return p
 }
 
-// apply sets out's rows from c's.
+// apply makes out, a copy of c, a change to the dimension.
 func (p *projection) apply(out, c *cdc.Change, rows *cdc.RowBuilder) error {
-	for _, column := range p.layout.Key {
-		if either(c.After, c.Before, p.sources[column]).IsAbsent() {
-			return fmt.Errorf("the change does not carry its key column %s: correct the rule's sink_pk, "+
-				"or, if that is not MySQL's primary key, set binlog_row_image=FULL", p.layout.Columns[column].Name)
+	if out.Table, out.Before, out.After = p.layout, (cdc.Row{}), (cdc.Row{}); !c.Op.IsRow() {
+		return nil
+	}
+	for i, from := range p.keySources {
+		if either(c.After, c.Before, from).IsAbsent() {
+			return fmt.Errorf("this row of %s cannot go to %s: the change does not carry its key column %s: correct the rule's sink_pk, "+
+				"or, if that is not MySQL's primary key, set binlog_row_image=FULL", c.Table, p.layout.Name, p.keyNames[i])
 		}
 	}
-	if c.Op == cdc.OpDelete || p.changesKey(c) {
+	if c.Op == cdc.OpDelete || c.Changes(p.keySources) {
 		out.Before = p.oldKey(c, rows)
 	}
 	if c.Op != cdc.OpDelete {
@@ -72,14 +72,28 @@ func (p *projection) apply(out, c *cdc.Change, rows *cdc.RowBuilder) error {
 	return nil
 }
 
-func (p *projection) changesKey(c *cdc.Change) bool {
-	for _, column := range p.layout.Key {
-		before, after := c.Before.Value(p.sources[column]), c.After.Value(p.sources[column])
-		if !before.IsAbsent() && !after.IsAbsent() && before.String() != after.String() {
-			return true
-		}
+// key returns the key that c's row has afterwards.
+func (p *projection) key(c *cdc.Change) (key []string) {
+	for _, from := range p.keySources {
+		key = append(key, dim.Text(either(c.After, c.Before, from)).String())
 	}
-	return false
+	return key
+}
+
+// isPartial reports whether c is an update that leaves some of the rule's
+// columns as they are, or, if foreignToo, some of the dimension's.
+func (p *projection) isPartial(c *cdc.Change, foreignToo bool) bool {
+	return c.Op == cdc.OpUpdate && slices.ContainsFunc(p.sources, func(from int) bool {
+		if from == foreign {
+			return foreignToo
+		}
+		return from != cleared && !p.absentIsNull && either(c.After, c.Before, from).IsAbsent()
+	})
+}
+
+// oldRow returns the row as it was before an update or a delete.
+func (p *projection) oldRow(c *cdc.Change, rows *cdc.RowBuilder) cdc.Row {
+	return p.newRow(&cdc.Change{Op: cdc.OpUpdate, After: c.Before, Before: c.After}, rows)
 }
 
 func (p *projection) oldKey(c *cdc.Change, rows *cdc.RowBuilder) cdc.Row {

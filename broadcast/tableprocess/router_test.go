@@ -62,7 +62,7 @@ func TestRouteTreatsColumnsThatAChangeLacks(t *testing.T) {
 	assert.Equal(t, `update D {} {"ID":"1","MINE":null};`, route(t, config, update))
 
 	config.AbsentIsNull = false
-	update.Position.Medium = cdc.InBinlog
+	update.Table.Complete = true
 	assert.Equal(t, `update D {} {"ID":"1","MINE":null};`, route(t, config, update), "MySQL's layout has no such column")
 }
 
@@ -87,7 +87,7 @@ func TestRouteAllocatesLessThanOncePerHundredRows(t *testing.T) {
 	assert.LessOrEqual(t, testing.AllocsPerRun(10, func() {
 		for range 1000 {
 			router.Wants("edu", "order_detail")
-			router.ChangesKey(c)
+			router.MovesRow(c)
 			routed, _ = router.Route(routed[:0], c, &rows)
 		}
 	}), 10.0)

@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/time/rate"
 
+	"github.com/dimflow/dimflow/broadcast/dimjob/internal/reconcile"
 	"github.com/dimflow/dimflow/broadcast/tableprocess"
 	"github.com/dimflow/dimflow/cdc"
 	"github.com/dimflow/dimflow/cdc/dim"
@@ -44,11 +45,10 @@ type Config struct {
 	Cache Cache
 
 	// Routing, KeepDeleted and Step are as in the job's own configuration. Step
-	// sees each row as a [cdc.OpRead], several times, and must leave its key as it
-	// is. A row that it drops is neither checked nor repaired.
+	// sees each row several times, and must leave its key as it is.
 	Routing     tableprocess.Routing
 	KeepDeleted bool
-	Step        func(ctx context.Context, c *cdc.Change) (keep bool, err error)
+	Step        tableprocess.Step
 
 	// Grace is how long a difference must stay just as it is to be reported. Set
 	// it above the job's lag. The default is 10 s.
@@ -78,6 +78,7 @@ type Auditor struct {
 	config      Config
 	good        []tableprocess.Rule
 	bad         []*tableprocess.RuleError
+	sides       *reconcile.Sides
 	router      *tableprocess.Router // knows nothing of the store's columns
 	limiter     *rate.Limiter
 	page        int
@@ -100,42 +101,20 @@ func New(config Config) (*Auditor, error) {
 	a := &Auditor{config: config, page: min(maxPage, config.Rate), maxSuspects: maxSuspects}
 	a.limiter = rate.NewLimiter(rate.Limit(config.Rate), a.page)
 	a.good, a.bad = tableprocess.Validate(config.Rules)
-	var err error
-	a.router, err = tableprocess.NewRouter(tableprocess.RouterConfig{Routing: config.Routing, Rules: a.good, Refused: a.bad})
-	if err != nil {
-		return nil, err
-	}
+	a.sides = &reconcile.Sides{Store: config.Store, Upstream: config.Upstream, KeepDeleted: config.KeepDeleted, Retry: config.Retry, Logger: config.Logger}
+	a.router = a.compile(nil)
 	return a, nil
 }
 
-func (a *Auditor) retry(ctx context.Context, what string, attempt func() error) error {
-	return a.config.Retry.Do(ctx, a.config.Logger, what, attempt)
+// compile returns the job's pipeline, for a store that has these tables.
+func (a *Auditor) compile(stored []dim.Table) *tableprocess.Router {
+	router, _ := tableprocess.NewRouter(tableprocess.RouterConfig{ // Good rules cannot fail.
+		Routing: a.config.Routing, Rules: a.good, Refused: a.bad, Stored: stored, Step: a.config.Step,
+	})
+	return router
 }
 
 // pace waits for the right to look at up to a page of rows.
 func (a *Auditor) pace(ctx context.Context, rows int) error {
 	return pause.For(ctx, a.limiter.ReserveN(time.Now(), rows).Delay())
-}
-
-func (a *Auditor) sourceTables(ctx context.Context) (tables []*cdc.Table, err error) {
-	if a.config.Upstream == nil {
-		return nil, errors.New("audit: Config.Upstream is required, except by Plan")
-	}
-	err = a.retry(ctx, "list the source tables", func() (err error) {
-		tables, err = a.config.Upstream.Tables(ctx)
-		return err
-	})
-	return tables, err
-}
-
-// describe returns the zero Table if the store has none of that name.
-func (a *Auditor) describe(ctx context.Context, name string) (stored dim.Table, err error) {
-	err = a.retry(ctx, "describe "+name, func() (err error) {
-		stored, err = a.config.Store.Describe(ctx, name)
-		return err
-	})
-	if errors.Is(err, dim.ErrNoTable) {
-		return dim.Table{}, nil
-	}
-	return stored, err
 }

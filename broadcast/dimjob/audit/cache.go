@@ -4,8 +4,9 @@ import (
 	"context"
 	"strings"
 
-	"github.com/dimflow/dimflow/cdc"
+	"github.com/dimflow/dimflow/broadcast/dimjob/internal/reconcile"
 	"github.com/dimflow/dimflow/cdc/dim"
+	"github.com/dimflow/dimflow/internal/util/rowkey"
 )
 
 // staleEntry is an entry that is not what the store has.
@@ -17,11 +18,11 @@ type staleEntry struct {
 
 // checkCache looks up each of a table's entries in the store.
 func (v *verification) checkCache(ctx context.Context, d *dimension) error {
-	if !d.exists {
-		return nil
+	if stored, err := v.sides.Describe(ctx, d.Name); stored.Name == "" {
+		return err
 	}
-	return v.retry(ctx, "read the cache of "+d.Name, func() error {
-		return v.config.Cache.Walk(ctx, d.Name, inPages(v.page, func(page []dim.CacheEntry) error {
+	return v.sides.Do(ctx, "read the cache of "+d.Name, func() error {
+		return v.config.Cache.Walk(ctx, d.Name, reconcile.InPages(v.page, func(page []dim.CacheEntry) error {
 			stale, err := d.staleAmong(ctx, page)
 			if err != nil {
 				return err
@@ -35,7 +36,7 @@ func (v *verification) checkCache(ctx context.Context, d *dimension) error {
 				}
 			}
 			v.stats.update(func(s *Stats) { s.Entries += int64(len(page)) })
-			return v.endPage(ctx, round{dimension: d, suspects: suspects, look: v.recheckEntries}, len(page))
+			return v.endPage(ctx, round{dimension: d, suspects: suspects, reread: v.recheckEntries}, len(page))
 		}))
 	})
 }
@@ -48,7 +49,7 @@ func (d *dimension) staleAmong(ctx context.Context, entries []dim.CacheEntry) (m
 			keys = append(keys, entry.Key)
 		}
 	}
-	stored, err := d.findStored(ctx, keys)
+	stored, err := d.FindStored(ctx, keys)
 	if err != nil {
 		return nil, err
 	}
@@ -56,22 +57,13 @@ func (d *dimension) staleAmong(ctx context.Context, entries []dim.CacheEntry) (m
 	for _, entry := range entries {
 		if entry.Row.IsZero() || entry.Key == nil {
 			stale[entry.RedisKey] = staleEntry{entry, nil, causeGarbled}
-		} else if row := stored[keyID(entry.Key)]; row.IsZero() {
+		} else if row := stored[rowkey.Of(entry.Key)]; row.IsZero() {
 			stale[entry.RedisKey] = staleEntry{entry, nil, causeRowGone}
-		} else if columns := d.staleColumns(entry.Row, row); len(columns) > 0 {
+		} else if columns := d.Mismatches(entry.Row, row); len(columns) > 0 {
 			stale[entry.RedisKey] = staleEntry{entry, columns, causeNotCleared}
 		}
 	}
 	return stale, nil
-}
-
-func (d *dimension) staleColumns(cached, stored cdc.Row) (names []string) {
-	for i, column := range cached.Table().Columns {
-		if d.asStored(cached.Value(i)) != storedValue(stored, i, column.Name) {
-			names = append(names, column.Name)
-		}
-	}
-	return names
 }
 
 // recheckEntries watches only the entry for change: one that stays while its row moves on is stale.
@@ -81,7 +73,7 @@ func (v *verification) recheckEntries(ctx context.Context, d *dimension, suspect
 		places[i] = dim.CacheEntry{RedisKey: s.redisKey, Key: s.key}
 	}
 	var entries []dim.CacheEntry
-	err = v.retry(ctx, "read the cache of "+d.Name, func() (err error) {
+	err = v.sides.Do(ctx, "read the cache of "+d.Name, func() (err error) {
 		entries, err = v.config.Cache.Reread(ctx, d.Name, places)
 		return err
 	})
@@ -111,7 +103,7 @@ func (v *verification) foundEntries(ctx context.Context, d *dimension, stale []s
 		for i := range stale {
 			entries[i] = stale[i].CacheEntry
 		}
-		if err := v.retry(ctx, "evict entries of "+d.Name, func() error { return v.config.Cache.Evict(ctx, entries) }); err != nil {
+		if err := v.sides.Do(ctx, "evict entries of "+d.Name, func() error { return v.config.Cache.Evict(ctx, entries) }); err != nil {
 			return err
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/dimflow/dimflow/broadcast/dimjob/internal/reconcile"
 	"github.com/dimflow/dimflow/cdc"
 )
 
@@ -64,38 +65,38 @@ func (d *dimension) finding(problem Problem, key []string, cause string) Finding
 }
 
 // explain describes a key on which MySQL and the store do not agree.
-func (d *dimension) explain(s *state) Finding {
+func (d *dimension) explain(s *reconcile.State) Finding {
 	var f Finding
 	switch {
-	case s.stored.IsZero():
-		f = d.finding(Missing, s.key, causeNeverWritten)
-	case len(s.sources) == 0:
-		return d.finding(Extra, s.key, causeNotDeleted)
+	case s.Stored.IsZero():
+		f = d.finding(Missing, s.Key, causeNeverWritten)
+	case len(s.Sources) == 0:
+		return d.finding(Extra, s.Key, causeNotDeleted)
 	default:
-		f = d.finding(Different, s.key, "")
+		f = d.finding(Different, s.Key, "")
 		var causes []string
-		for _, column := range d.differences(s) {
-			f.Columns = append(f.Columns, d.columns[column])
+		for _, column := range d.Differences(s) {
+			f.Columns = append(f.Columns, d.RowLayout.Columns[column].Name)
 			if cause := d.columnCause(s, column); !slices.Contains(causes, cause) {
 				causes = append(causes, cause)
 			}
 		}
 		f.Cause = strings.Join(causes, "; ")
 	}
-	if err := d.refusal(s); err != nil {
+	if err := d.Refusal(s); err != nil {
 		f.Cause = err.Error()
 	}
 	return f
 }
 
-func (d *dimension) columnCause(s *state, column int) string {
-	name := d.columns[column]
-	switch stored := s.stored.Get(name); {
+func (d *dimension) columnCause(s *reconcile.State, column int) string {
+	name := d.RowLayout.Columns[column].Name
+	switch stored := s.Stored.Get(name); {
 	case !slices.Contains(d.Columns, name):
 		return causeUnnamed
 	case stored.IsAbsent():
 		return causeNoColumn
-	case stored == cdc.Text("null") && d.expected(s, column).IsNull():
+	case stored == cdc.Text("null") && d.Expected(s, column).IsNull():
 		return causeNullText
 	case stored.IsNull():
 		return causeUnfilled

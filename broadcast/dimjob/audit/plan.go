@@ -65,12 +65,12 @@ var secretName = regexp.MustCompile(`PASSW(OR)?D|PASS_?PHRASE|(PRIVATE|API|ACCES
 
 func (p *planner) planTable(ctx context.Context, table dim.Table) error {
 	var statements []string
-	err := p.retry(ctx, "plan "+table.Name, func() (err error) {
+	err := p.sides.Do(ctx, "plan "+table.Name, func() (err error) {
 		statements, err = p.config.Store.Plan(ctx, table)
 		return err
 	})
 	if errors.Is(err, dim.ErrBadDefinition) {
-		for _, rule := range p.rulesOf(table.Name) {
+		for _, rule := range p.router.Dimension(table.Name).Rules {
 			p.refuse(rule, err)
 		}
 		return nil
@@ -89,7 +89,7 @@ func (p *planner) planTable(ctx context.Context, table dim.Table) error {
 }
 
 func (p *planner) checkColumns(ctx context.Context, table dim.Table) error {
-	stored, err := p.describe(ctx, table.Name)
+	stored, err := p.sides.Describe(ctx, table.Name)
 	if err != nil || stored.Name == "" {
 		return err
 	}

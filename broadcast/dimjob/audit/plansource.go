@@ -3,13 +3,14 @@ package audit
 import (
 	"context"
 	"errors"
-	"fmt"
 	"hash/maphash"
 	"slices"
 	"strings"
 
+	"github.com/dimflow/dimflow/broadcast/dimjob/internal/reconcile"
 	"github.com/dimflow/dimflow/broadcast/tableprocess"
 	"github.com/dimflow/dimflow/cdc"
+	"github.com/dimflow/dimflow/internal/util/rowkey"
 )
 
 const maxKeySample = 200_000
@@ -17,12 +18,12 @@ const maxKeySample = 200_000
 var errSampled = errors.New("enough rows")
 
 func (p *planner) checkSources(ctx context.Context) error {
-	sources, err := p.sourceTables(ctx)
+	sources, err := p.sides.SourceTables(ctx)
 	if err != nil {
 		return err
 	}
 	for _, rule := range p.good {
-		feeders := p.feedersOf(rule, sources)
+		feeders := p.router.Feeders(rule, sources)
 		var databases []string
 		for _, feeder := range feeders {
 			databases = append(databases, feeder.Database)
@@ -41,11 +42,14 @@ func (p *planner) checkSources(ctx context.Context) error {
 }
 
 func (p *planner) checkFeeder(ctx context.Context, rule tableprocess.Rule, feeder *cdc.Table) error {
-	if lacking := lackedBy(feeder, rule.Key); len(lacking) > 0 {
-		p.refuse(rule, fmt.Errorf("%s lacks the key column %s: correct sink_pk", feeder, lacking[0]))
-		return nil
+	for _, bad := range p.router.Check(feeder) {
+		if bad.Rule.Equal(rule) {
+			p.refuse(rule, bad.Err)
+			return nil
+		}
 	}
-	if lacking := lackedBy(feeder, rule.Columns); len(lacking) > 0 {
+	lacking := slices.DeleteFunc(slices.Clone(rule.Columns), func(name string) bool { return feeder.Index(name) >= 0 })
+	if len(lacking) > 0 {
 		p.warn(rule.SinkTable, "%s lacks %s, which would always be NULL: correct sink_columns", feeder, strings.Join(lacking, ","))
 	}
 	outsideKey := func(column int) bool { return !slices.Contains(rule.Key, strings.ToUpper(feeder.Columns[column].Name)) }
@@ -58,9 +62,9 @@ func (p *planner) checkFeeder(ctx context.Context, rule tableprocess.Rule, feede
 // checkKey goes by the rows, since a layout does not tell its unique indexes.
 func (p *planner) checkKey(ctx context.Context, rule tableprocess.Rule, feeder *cdc.Table) error {
 	var sample keySample
-	err := p.retry(ctx, "read "+feeder.String(), func() error {
+	err := p.sides.Do(ctx, "read "+feeder.String(), func() error {
 		sample = keySample{seed: maphash.MakeSeed(), seen: map[uint64]struct{}{}}
-		return p.config.Upstream.Scan(ctx, feeder, inPages(p.page, func(page []cdc.Row) error {
+		return p.config.Upstream.Scan(ctx, feeder, reconcile.InPages(p.page, func(page []cdc.Row) error {
 			if sample.add(page, rule.Key); sample.rows >= maxKeySample {
 				return errSampled
 			}
@@ -94,8 +98,8 @@ type keySample struct {
 func (s *keySample) add(page []cdc.Row, columns []string) {
 	s.rows += len(page)
 	for _, row := range page {
-		if key, whole := keyOf(row, columns); whole {
-			s.seen[maphash.String(s.seed, keyID(key))] = struct{}{}
+		if key, whole := reconcile.KeyOf(row, columns); whole {
+			s.seen[maphash.String(s.seed, rowkey.Of(key))] = struct{}{}
 		} else {
 			s.keyless++
 		}

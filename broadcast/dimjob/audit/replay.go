@@ -7,7 +7,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/dimflow/dimflow/broadcast/dimjob/internal/reconcile"
 	"github.com/dimflow/dimflow/cdc"
+	"github.com/dimflow/dimflow/internal/util/rowkey"
 )
 
 // Replay repairs the rows that dead letters are about, until letters ends.
@@ -27,7 +29,7 @@ func (a *Auditor) Replay(ctx context.Context, letters cdc.Source, failed cdc.Dea
 	}
 	r := &replay{Auditor: a, dimensions: map[string]*dimension{}}
 	for _, d := range all {
-		r.dimensions[d.Name] = d
+		r.dimensions[d.name] = d
 	}
 	if err := cdc.Run(ctx, letters, cdc.SinkFunc(r.write), cdc.RunConfig{DeadLetters: failed}); err != nil {
 		return err
@@ -42,27 +44,27 @@ type replay struct {
 	rows       cdc.RowBuilder
 
 	// The batch's keys, each once.
-	fixes map[*dimension][]*fix
-	known map[rowID]*fix
+	fixes map[*dimension][]*reconcile.Fix
+	known map[rowID]*reconcile.Fix
 }
 
 type rowID struct{ table, key string }
 
 func (r *replay) write(ctx context.Context, changes []cdc.Change) error {
-	r.fixes, r.known = map[*dimension][]*fix{}, map[rowID]*fix{}
-	needs, failures := make([][]*fix, len(changes)), make([]error, len(changes))
+	r.fixes, r.known = map[*dimension][]*reconcile.Fix{}, map[rowID]*reconcile.Fix{}
+	needs, failures := make([][]*reconcile.Fix, len(changes)), make([]error, len(changes))
 	for i := range changes {
 		needs[i], failures[i] = r.take(&changes[i])
 	}
 	for d, fixes := range r.fixes {
-		if err := inPages(r.page, func(page []*fix) error { return r.repair(ctx, d, page) })(fixes); err != nil {
+		if err := reconcile.InPages(r.page, func(page []*reconcile.Fix) error { return r.repair(ctx, d, page) })(fixes); err != nil {
 			return err
 		}
 	}
 	var rejects cdc.Rejects
 	for i, failure := range failures {
-		if at := slices.IndexFunc(needs[i], func(f *fix) bool { return f.err != nil }); at >= 0 && failure == nil {
-			failure = fmt.Errorf("the row is refused again: %w", needs[i][at].err)
+		if at := slices.IndexFunc(needs[i], func(f *reconcile.Fix) bool { return f.Err != nil }); at >= 0 && failure == nil {
+			failure = fmt.Errorf("the row is refused again: %w", needs[i][at].Err)
 		}
 		if failure != nil {
 			rejects = append(rejects, changes[i].Reject(failure))
@@ -72,14 +74,14 @@ func (r *replay) write(ctx context.Context, changes []cdc.Change) error {
 	return rejects.Err()
 }
 
-func (r *replay) repair(ctx context.Context, d *dimension, fixes []*fix) error {
+func (r *replay) repair(ctx context.Context, d *dimension, fixes []*reconcile.Fix) error {
 	if err := r.pace(ctx, len(fixes)); err != nil {
 		return err
 	}
-	err := d.repair(ctx, fixes)
+	err := d.Repair(ctx, fixes)
 	r.stats.update(func(s *Stats) {
 		for _, f := range fixes {
-			if f.wrote() && f.err == nil {
+			if f.Wrote() && f.Err == nil {
 				s.Repaired++
 			}
 		}
@@ -88,7 +90,7 @@ func (r *replay) repair(ctx context.Context, d *dimension, fixes []*fix) error {
 }
 
 // take returns the fixes that a letter's change needs, and why those are not enough.
-func (r *replay) take(c *cdc.Change) (fixes []*fix, err error) {
+func (r *replay) take(c *cdc.Change) (fixes []*reconcile.Fix, err error) {
 	switch {
 	case c.Op == cdc.OpTruncate:
 		return nil, fmt.Errorf("a TRUNCATE of %s names no rows: repair the whole table, as dimctl verify -repair does", c.Table)
@@ -116,24 +118,24 @@ func (r *replay) route(c *cdc.Change) ([]cdc.Change, error) {
 	return routed, err
 }
 
-func (r *replay) fixesOf(c *cdc.Change) (fixes []*fix, err error) {
+func (r *replay) fixesOf(c *cdc.Change) (fixes []*reconcile.Fix, err error) {
 	d := r.dimensions[c.Table.Name]
 	if d.unfit != nil {
-		return nil, fmt.Errorf("cannot repair %s: %w", d.Name, d.unfit)
+		return nil, fmt.Errorf("cannot repair %s: %w", d.name, d.unfit)
 	}
 	for _, row := range []cdc.Row{c.After, c.Before} {
-		key, whole := keyOf(row, d.Key)
+		key, whole := reconcile.KeyOf(row, d.Key)
 		if !whole {
 			continue
 		}
-		id := rowID{d.Name, keyID(key)}
+		id := rowID{d.Name, rowkey.Of(key)}
 		if r.known[id] == nil {
-			r.known[id] = &fix{key: key}
+			r.known[id] = &reconcile.Fix{Key: key}
 			r.fixes[d] = append(r.fixes[d], r.known[id])
 		}
 		fixes = append(fixes, r.known[id])
 	}
-	if _, whole := keyOf(c.Row(), d.Key); !whole && c.Op != cdc.OpDelete {
+	if _, whole := reconcile.KeyOf(c.Row(), d.Key); !whole && c.Op != cdc.OpDelete {
 		err = fmt.Errorf("the row has no value in its key (%s), so %s cannot hold it: correct it in MySQL, and drop the letter",
 			strings.Join(d.Key, ","), d.Name)
 	}

@@ -47,7 +47,7 @@ func (v *verification) run(ctx context.Context, tables []string) error {
 	var skipped []error
 	for _, d := range all {
 		if d.unfit != nil {
-			skipped = append(skipped, fmt.Errorf("cannot verify %s: %w", d.Name, d.unfit))
+			skipped = append(skipped, fmt.Errorf("cannot verify %s: %w", d.name, d.unfit))
 		} else {
 			fit = append(fit, d)
 		}

@@ -5,6 +5,8 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/dimflow/dimflow/internal/util/measure"
 )
 
 // Namespace starts every metric's name.
@@ -41,9 +43,6 @@ type Report struct {
 	out       chan<- prometheus.Metric // nil while the metrics are being learnt
 }
 
-// Series reports the value under one set of label values.
-type Series func(value float64, labels ...string)
-
 // Counter reports a count that only grows.
 func (r *Report) Counter(name, help string, count int64) { r.Counters(name, help)(float64(count)) }
 
@@ -60,12 +59,12 @@ func (r *Report) Flag(name, help string, set bool) {
 }
 
 // Counters names a counter that has labels.
-func (r *Report) Counters(name, help string, labels ...string) Series {
+func (r *Report) Counters(name, help string, labels ...string) measure.Series {
 	return r.series(prometheus.CounterValue, r.desc(name, help, labels))
 }
 
 // Gauges names a gauge that has labels, or that may have no value.
-func (r *Report) Gauges(name, help string, labels ...string) Series {
+func (r *Report) Gauges(name, help string, labels ...string) measure.Series {
 	return r.series(prometheus.GaugeValue, r.desc(name, help, labels))
 }
 
@@ -83,7 +82,7 @@ func (r *Report) desc(name, help string, labels []string) *prometheus.Desc {
 	return r.descs[name]
 }
 
-func (r *Report) series(kind prometheus.ValueType, desc *prometheus.Desc) Series {
+func (r *Report) series(kind prometheus.ValueType, desc *prometheus.Desc) measure.Series {
 	return func(value float64, labels ...string) {
 		if r.out == nil {
 			return

@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/dimflow/dimflow/broadcast/dimjob/internal/reconcile"
 	"github.com/dimflow/dimflow/broadcast/tableprocess"
 	"github.com/dimflow/dimflow/cdc/dim"
 )
@@ -16,22 +17,22 @@ import (
 // Phoenix takes seconds for a DDL statement, mostly waiting.
 const parallelDefinitions = 4
 
-// definer creates and alters tables for one change of the rules.
-type definer struct {
-	*Config
+// schemaChange creates and alters tables for one change of the rules.
+type schemaChange struct {
+	sides *reconcile.Sides
 
 	mu      sync.Mutex
 	defined map[string]table
 }
 
-func newDefiner(config *Config, known map[string]table) *definer {
-	d := &definer{Config: config, defined: map[string]table{}}
+func newSchemaChange(sides *reconcile.Sides, known map[string]table) *schemaChange {
+	d := &schemaChange{sides: sides, defined: map[string]table{}}
 	maps.Copy(d.defined, known)
 	return d
 }
 
 // define returns the rules' tables, or else the rules that the store cannot hold.
-func (d *definer) define(ctx context.Context, rules []tableprocess.Rule, inForce *ruleSet) (
+func (d *schemaChange) define(ctx context.Context, rules []tableprocess.Rule, inForce *ruleSet) (
 	map[string]table, []*tableprocess.RuleError, error,
 ) {
 	wanted := tableprocess.Tables(rules)
@@ -73,28 +74,22 @@ func blame(rules []tableprocess.Rule, sinkTable string, inForce *ruleSet, cause 
 	return bad
 }
 
-func (d *definer) defineOne(ctx context.Context, wanted dim.Table) error {
+func (d *schemaChange) defineOne(ctx context.Context, wanted dim.Table) error {
 	d.mu.Lock()
 	t, known := d.defined[wanted.Name]
 	d.mu.Unlock()
 	if known && sameDefinition(t.wanted, wanted) {
 		return nil
 	}
+	var err error
 	if !known {
-		err := d.retry(ctx, "describe "+wanted.Name, func() (err error) {
-			t.stored, err = d.Store.Describe(ctx, wanted.Name)
-			return err
-		})
-		if t.existed = err == nil; !t.existed && !errors.Is(err, dim.ErrNoTable) {
+		if t.stored, err = d.sides.Describe(ctx, wanted.Name); err != nil {
 			return err
 		}
+		t.existed = t.stored.Name != ""
 	}
 	t.wanted, t.hadGaps = wanted, t.hadGaps || !containsAll(t.stored.Columns, wanted.Columns)
-	err := d.retry(ctx, "define "+wanted.Name, func() (err error) {
-		t.stored, err = d.Store.Define(ctx, wanted)
-		return err
-	})
-	if err != nil {
+	if t.stored, err = d.sides.Define(ctx, wanted); err != nil {
 		return err
 	}
 	d.mu.Lock()

@@ -9,14 +9,16 @@ import (
 	"strings"
 
 	"github.com/dimflow/dimflow/broadcast"
+	"github.com/dimflow/dimflow/broadcast/dimjob/internal/reconcile"
 	"github.com/dimflow/dimflow/broadcast/tableprocess"
 	"github.com/dimflow/dimflow/cdc"
 )
 
-// ruleKeeper is the side that writes the broadcast state. It publishes a
+// ruleFollower is the side that writes the broadcast state. It publishes a
 // version of the rules only once their tables exist.
-type ruleKeeper struct {
+type ruleFollower struct {
 	*Config
+	sides     *reconcile.Sides
 	publisher *broadcast.Writer[*ruleSet]
 	stats     *counters
 
@@ -25,81 +27,81 @@ type ruleKeeper struct {
 	refused []*tableprocess.RuleError // bad ever since the start
 }
 
-func (k *ruleKeeper) run(ctx context.Context) {
-	if err := k.follow(ctx); ctx.Err() == nil {
-		k.publisher.Close(err)
+func (f *ruleFollower) run(ctx context.Context) {
+	if err := f.follow(ctx); ctx.Err() == nil {
+		f.publisher.Close(err)
 	}
 }
 
-func (k *ruleKeeper) follow(ctx context.Context) error {
+func (f *ruleFollower) follow(ctx context.Context) error {
 	empty := false
 	for {
-		update, err := k.Rules.Next(ctx)
+		update, err := f.Rules.Next(ctx)
 		switch {
-		case err == io.EOF && len(k.given) == 0: //nolint:errorlint // A wrapped EOF is a broken connection.
+		case err == io.EOF && len(f.given) == 0: //nolint:errorlint // A wrapped EOF is a broken connection.
 			return errors.New("there are no rules: add a row to the rule table for each dimension")
 		case err == io.EOF: //nolint:errorlint // As above.
-			k.stats.rulesFixed.Store(true)
+			f.stats.rulesFixed.Store(true)
 			return nil
 		case err != nil:
 			return fmt.Errorf("read the rules: %w", err)
 		case len(update.Rules) == 0:
 			// Most likely the table is being reloaded. Reading on would skip every row for good.
-			k.publisher.Hold()
+			f.publisher.Hold()
 			if !empty {
-				k.Logger.Warn("there are no rules; the job is paused until there is one")
+				f.Logger.Warn("there are no rules; the job is paused until there is one")
 			}
-			k.given = nil
-		case update.Changed && !slices.EqualFunc(update.Rules, k.given, tableprocess.Rule.Equal):
-			if err := k.change(ctx, update); err != nil {
+			f.given = nil
+		case update.Changed && !slices.EqualFunc(update.Rules, f.given, tableprocess.Rule.Equal):
+			if err := f.change(ctx, update); err != nil {
 				return err
 			}
 		default:
-			k.publisher.Confirm(update.CurrentAt)
+			f.publisher.Confirm(update.CurrentAt)
 		}
 		empty = len(update.Rules) == 0
 	}
 }
 
-func (k *ruleKeeper) change(ctx context.Context, update tableprocess.Update) error {
-	if k.Upstream == nil {
+func (f *ruleFollower) change(ctx context.Context, update tableprocess.Update) error {
+	if f.Upstream == nil {
 		// With no backfill to come, a row that passed during the DDL would stay incomplete.
-		k.publisher.Hold()
+		f.publisher.Hold()
 	}
-	rules, tables, bad, err := k.settle(ctx, update.Rules)
+	rules, tables, bad, err := f.settle(ctx, update.Rules)
 	if err != nil {
 		return err
 	}
-	if err := k.report(bad); err != nil {
+	if err := f.report(bad); err != nil {
 		return err
 	}
-	next, err := newRuleSet(rules, tables, tableprocess.RouterConfig{Routing: k.Routing, Refused: k.refused})
+	next, err := newRuleSet(tables, tableprocess.RouterConfig{Routing: f.Routing, Rules: rules, Step: f.Step, Refused: f.refused})
 	if err != nil {
 		return err
 	}
-	k.logChanges(next)
-	k.given, k.inForce = update.Rules, next
-	k.publisher.Set(next, update.CurrentAt)
+	f.logChanges(next)
+	f.given, f.inForce = update.Rules, next
+	f.publisher.Set(next, update.CurrentAt)
 	return nil
 }
 
-func (k *ruleKeeper) starting() bool { return k.inForce.router == nil }
+func (f *ruleFollower) starting() bool { return f.inForce.Router == nil }
 
 // settle finds the rules to put in force, and defines their tables. A source
 // table with a bad rule keeps the rules that it had.
-func (k *ruleKeeper) settle(ctx context.Context, given []tableprocess.Rule) (
+func (f *ruleFollower) settle(ctx context.Context, given []tableprocess.Rule) (
 	good []tableprocess.Rule, tables map[string]table, bad []*tableprocess.RuleError, err error,
 ) {
-	definer := newDefiner(k.Config, k.inForce.tables)
-	sources, err := k.sourceTables(ctx)
+	schema := newSchemaChange(f.sides, f.inForce.tables)
+	sources, err := f.sides.SourceTables(ctx)
 	if err != nil {
 		return nil, nil, nil, err
 	}
 	failures := map[string]int{} // by source table
 	for {
-		good, found := tableprocess.Validate(k.candidates(given, failures))
-		if found = append(found, k.unkeyable(good, sources)...); len(found) == 0 {
-			if tables, found, err = definer.define(ctx, good, k.inForce); err != nil || len(found) == 0 {
+		good, found := tableprocess.Validate(f.candidates(given, failures))
+		if found = append(found, f.unkeyable(good, sources)...); len(found) == 0 {
+			if tables, found, err = schema.define(ctx, good, f.inForce); err != nil || len(found) == 0 {
 				return good, tables, bad, err
 			}
 		}
@@ -112,9 +114,9 @@ func (k *ruleKeeper) settle(ctx context.Context, given []tableprocess.Rule) (
 
 // candidates returns each source table's given rules, or its old ones if those
 // failed, or none if both did. Rules in force come first, and so win a conflict.
-func (k *ruleKeeper) candidates(given []tableprocess.Rule, failures map[string]int) []tableprocess.Rule {
+func (f *ruleFollower) candidates(given []tableprocess.Rule, failures map[string]int) []tableprocess.Rule {
 	var old, changed []tableprocess.Rule
-	for _, rule := range k.inForce.rules {
+	for _, rule := range f.inForce.rules {
 		if failures[rule.SourceTable] == 1 {
 			old = append(old, rule)
 		}
@@ -122,7 +124,7 @@ func (k *ruleKeeper) candidates(given []tableprocess.Rule, failures map[string]i
 	for _, rule := range given {
 		switch rule.SourceTable = strings.ToLower(strings.TrimSpace(rule.SourceTable)); {
 		case failures[rule.SourceTable] > 0:
-		case k.inForce.has(rule):
+		case f.inForce.has(rule):
 			old = append(old, rule)
 		default:
 			changed = append(changed, rule)
@@ -132,14 +134,10 @@ func (k *ruleKeeper) candidates(given []tableprocess.Rule, failures map[string]i
 }
 
 // unkeyable returns the rules whose key MySQL's table lacks. Each of its rows would stop the job.
-func (k *ruleKeeper) unkeyable(good []tableprocess.Rule, sources []*cdc.Table) (bad []*tableprocess.RuleError) {
-	router, _ := tableprocess.NewRouter(tableprocess.RouterConfig{Routing: k.Routing, Rules: good}) // Good rules cannot fail.
+func (f *ruleFollower) unkeyable(good []tableprocess.Rule, sources []*cdc.Table) (bad []*tableprocess.RuleError) {
+	router, _ := tableprocess.NewRouter(tableprocess.RouterConfig{Routing: f.Routing, Rules: good}) // Good rules cannot fail.
 	for _, source := range sources {
-		for _, rule := range router.Rules(source.Database, source.Name) {
-			if i := slices.IndexFunc(rule.Key, func(name string) bool { return source.Index(name) < 0 }); i >= 0 {
-				bad = append(bad, &tableprocess.RuleError{Rule: rule, Err: fmt.Errorf("%s has no column %s: correct sink_pk", source, rule.Key[i])})
-			}
-		}
+		bad = append(bad, router.Check(source)...)
 	}
 	return bad
 }

@@ -1,0 +1,201 @@
+package reconcile
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/dimflow/dimflow/cdc"
+	"github.com/dimflow/dimflow/cdc/dim"
+	"github.com/dimflow/dimflow/internal/util/rowkey"
+)
+
+// State is what the two sides held under one key.
+type State struct {
+	Key    []string
+	Stored cdc.Row // zero if the store has none
+
+	// Sources are MySQL's rows as the job would write them: more than one if
+	// several tables feed the dimension, or the key is not unique.
+	Sources []cdc.Row
+
+	feeder   *cdc.Table // the first that has the key, whether or not the rules keep its row
+	retained bool       // by the job's step, though no feeder has the key
+	rejected error      // by the job's step
+}
+
+// Read returns the states of distinct keys.
+func (t *Table) Read(ctx context.Context, keys [][]string) ([]State, error) {
+	stored, err := t.FindStored(ctx, keys)
+	if err != nil {
+		return nil, err
+	}
+	states := make([]State, len(keys))
+	for i, key := range keys {
+		states[i] = State{Key: key, Stored: stored[rowkey.Of(key)]}
+	}
+	return states, t.addSources(ctx, states)
+}
+
+// FindStored returns rows by rowkey.Of their keys.
+func (t *Table) FindStored(ctx context.Context, keys [][]string) (map[string]cdc.Row, error) {
+	if !t.exists || len(keys) == 0 {
+		return nil, nil
+	}
+	var rows []cdc.Row
+	err := t.sides.Do(ctx, "read "+t.Name, func() (err error) {
+		rows, err = t.sides.Store.Find(ctx, t.Name, t.Key, keys)
+		return err
+	})
+	byKey := make(map[string]cdc.Row, len(rows))
+	for _, row := range rows {
+		byKey[rowkey.Of(dim.Key(row))] = row
+	}
+	return byKey, err
+}
+
+// StoredPage returns the states of up to limit stored rows past a key. Fewer mean the table's end.
+func (t *Table) StoredPage(ctx context.Context, after []string, limit int) ([]State, error) {
+	if !t.exists {
+		return nil, nil
+	}
+	var states []State
+	err := t.sides.Do(ctx, "read "+t.Name, func() error {
+		page, err := t.sides.Store.Scan(ctx, t.Name, after, limit)
+		for _, row := range page {
+			states = append(states, State{Key: dim.Key(row), Stored: row})
+		}
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	return states, t.addSources(ctx, states)
+}
+
+// SourcePage is what some of MySQL's rows come to in the store.
+type SourcePage struct {
+	Rows    int
+	Absent  []State   // of the keys that the store lacks
+	Keyless []cdc.Row // with NULL in their key
+}
+
+// WalkSources seeks each of MySQL's rows in the store, up to limit at a time.
+func (t *Table) WalkSources(ctx context.Context, limit int, visit func(SourcePage) error) error {
+	for _, feeder := range t.feeders {
+		err := t.sides.Do(ctx, "read "+feeder.String(), func() error {
+			return t.sides.Upstream.Scan(ctx, feeder, InPages(limit, func(rows []cdc.Row) error {
+				page, err := t.sourcePage(ctx, feeder, rows)
+				if err != nil {
+					return err
+				}
+				return visit(page)
+			}))
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (t *Table) sourcePage(ctx context.Context, feeder *cdc.Table, rows []cdc.Row) (SourcePage, error) {
+	page := SourcePage{Rows: len(rows)}
+	keys, seen := make([][]string, 0, len(rows)), make(map[string]bool, len(rows))
+	for _, row := range rows {
+		if key, whole := KeyOf(row, t.Key); !whole {
+			page.Keyless = append(page.Keyless, row)
+		} else if id := rowkey.Of(key); !seen[id] {
+			keys, seen[id] = append(keys, key), true
+		}
+	}
+	stored, err := t.FindStored(ctx, keys)
+	if err != nil {
+		return page, err
+	}
+	for _, key := range keys {
+		if stored[rowkey.Of(key)].IsZero() {
+			page.Absent = append(page.Absent, State{Key: key})
+		}
+	}
+	err = t.addSources(ctx, page.Absent)
+	// A key that several tables have is the first one's to report.
+	page.Absent = slices.DeleteFunc(page.Absent, func(s State) bool { return s.feeder != feeder })
+	return page, err
+}
+
+// addSources reads MySQL's rows into states, whose keys are distinct.
+func (t *Table) addSources(ctx context.Context, states []State) error {
+	if len(states) == 0 {
+		return nil
+	}
+	keys, byKey := make([][]string, len(states)), make(map[string]*State, len(states))
+	for i := range states {
+		keys[i], byKey[rowkey.Of(states[i].Key)] = states[i].Key, &states[i]
+	}
+	found := make([][]cdc.Row, len(t.feeders))
+	for i, feeder := range t.feeders {
+		var err error
+		if found[i], err = t.sides.FindSource(ctx, feeder, t.Key, keys); err != nil {
+			return err
+		}
+	}
+	return t.sides.Do(ctx, "run the job's step", func() error { return t.judge(ctx, states, byKey, found) })
+}
+
+// judge puts the rows that were found in each feeder through the pipeline.
+func (t *Table) judge(ctx context.Context, states []State, byKey map[string]*State, found [][]cdc.Row) (err error) {
+	var builder cdc.RowBuilder
+	for i := range states {
+		states[i] = State{Key: states[i].Key, Stored: states[i].Stored}
+	}
+	for i, feeder := range t.feeders {
+		for _, row := range found[i] {
+			key, _ := KeyOf(row, t.Key)
+			s := byKey[rowkey.Of(key)]
+			if s == nil {
+				return fmt.Errorf("the upstream gave a row of %s under a key that was not asked for", feeder)
+			} else if s.feeder == nil {
+				s.feeder = feeder
+			}
+			var rejects cdc.Rejects
+			row, err = t.router.Read(ctx, t.Dimension, row, &builder)
+			if err = rejects.Collect(err); err != nil {
+				return err
+			} else if len(rejects) > 0 {
+				s.rejected = rejects[0].Err
+			}
+			if !row.IsZero() {
+				s.Sources = append(s.Sources, row)
+			}
+		}
+	}
+	for i := 0; i < len(states) && err == nil; i++ {
+		if s := &states[i]; s.feeder == nil && !s.Stored.IsZero() {
+			s.retained, err = t.router.Retains(ctx, s.Stored)
+		}
+	}
+	return err
+}
+
+// KeyOf returns a source or dimension row's key, and false if a part of it has no value.
+func KeyOf(row cdc.Row, columns []string) (key []string, whole bool) {
+	key, whole = make([]string, len(columns)), true
+	for i, name := range columns {
+		v := dim.Text(row.Get(name))
+		key[i], whole = v.String(), whole && v.Kind() == cdc.KindText
+	}
+	return key, whole
+}
+
+// InPages cuts another's pages down to size.
+func InPages[T any](size int, visit func([]T) error) func([]T) error {
+	return func(all []T) error {
+		for page := range slices.Chunk(all, size) {
+			if err := visit(page); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+}

@@ -1,0 +1,68 @@
+package dimjob
+
+import (
+	"strings"
+	"time"
+
+	"github.com/dimflow/dimflow/internal/util/measure"
+)
+
+// Measure gives the stats to metrics.Job, which is the way to use it.
+func (s Stats) Measure(r measure.Report) {
+	reportStream(r, s)
+	reportRules(r, s)
+	r.Counter("store_writes_total", "Upserts and deletes that the routed changes were reduced to.", s.Store.Writes)
+	r.Counter("store_failures_total", "Calls to the store that failed, in the store or in the cache's invalidation.", s.Store.Failures)
+	r.Times("store_call_duration_seconds", "Time in calls to the store, with the cache's invalidation.", s.Store.Calls, s.Store.CallTime)
+	r.Flag("store_failing", "1 while a failed call to the store is being retried.", s.Store.Err != nil)
+}
+
+func reportStream(r measure.Report, s Stats) {
+	r.Gauge("lag_seconds", "Age of the newest change at its commit, or 0 if the source has since had no more.", s.Lag.Seconds())
+
+	skipped := r.Counters("skipped_total", "Messages or binlog events that were left out on purpose.", "reason")
+	skipped(float64(s.SkippedNoRule), "no_rule")
+	skipped(float64(s.SkippedDatabase), "database")
+	skipped(float64(s.SkippedByStep), "step")
+
+	// A series starts at zero with its rule, so that rate() sees its first change.
+	tables := map[string]bool{}
+	for _, table := range s.Tables {
+		tables[table] = true
+	}
+	for table := range s.Store.Changes {
+		tables[table] = true
+	}
+	changes := r.Counters("changes_total", "Changes routed to a dimension table, replays included.", "table", "operation")
+	for table := range tables {
+		counts := s.Store.Changes[table]
+		changes(float64(counts.Reads), table, "read")
+		changes(float64(counts.Inserts), table, "insert")
+		changes(float64(counts.Updates), table, "update")
+		changes(float64(counts.Deletes), table, "delete")
+		changes(float64(counts.Truncates), table, "truncate")
+	}
+}
+
+func reportRules(r measure.Report, s Stats) {
+	r.Gauge("tables", "Dimension tables of the rules in force.", float64(len(s.Tables)))
+	r.Gauge("rules_version", "This instance's version of the rules, from 1; 0 until they are loaded.", float64(s.RulesVersion))
+	age := r.Gauges("rules_age_seconds", "Time since the rules were last known to be current; absent until they are loaded.")
+	if !s.RulesCurrentAt.IsZero() {
+		age(max(0, time.Since(s.RulesCurrentAt).Seconds()))
+	}
+
+	bySource := map[string]float64{}
+	for _, bad := range s.BadRules {
+		bySource[strings.ToValidUTF8(bad.Rule.SourceTable, "\uFFFD")]++ // A bad rule may name anything.
+	}
+	bad := r.Gauges("bad_rules", "Rules that are in the rule table but not in force; absent if there are none.", "source_table")
+	for source, count := range bySource {
+		bad(count, source)
+	}
+
+	needed := r.Gauges("bootstrap_needed", "1 for a source table whose rule has asked for more since its last bootstrap.", "source_table")
+	for _, source := range s.NeedBootstrap {
+		needed(1, source)
+	}
+}
