@@ -91,6 +91,12 @@ func (p *projection) isPartial(c *cdc.Change, foreignToo bool) bool {
 	})
 }
 
+// hidesOld reports whether an update sets a kept column without telling its old value.
+func (p *projection) hidesOld(c *cdc.Change) bool {
+	return !c.Before.IsZero() &&
+		slices.ContainsFunc(p.sources, func(from int) bool { return c.Before.Value(from).IsAbsent() && !c.After.Value(from).IsAbsent() })
+}
+
 // oldRow returns the row as it was before an update or a delete.
 func (p *projection) oldRow(c *cdc.Change, rows *cdc.RowBuilder) cdc.Row {
 	return p.newRow(&cdc.Change{Op: cdc.OpUpdate, After: c.Before, Before: c.After}, rows)

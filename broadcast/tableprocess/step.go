@@ -47,7 +47,7 @@ func (j *judge) settle(c cdc.Change, p *projection, source *cdc.Change, rows *cd
 		return cdc.Change{}, true // It drops a bare key too, so the cause may be a column that this image lacks.
 	case row.IsZero():
 		return deletion(c), true
-	case c.Op == cdc.OpUpdate && c.Before.IsZero() && !j.stored(c, p.oldRow(source, rows), 0).IsZero():
+	case c.Op == cdc.OpUpdate && c.Before.IsZero() && !p.hidesOld(source) && !j.stored(c, p.oldRow(source, rows), 0).IsZero():
 		return cdc.Change{}, true // The row is there and stays: only this update is skipped.
 	}
 	c.After = row

@@ -49,10 +49,11 @@ func (a *Auditor) open(router *tableprocess.Router, name string, stored dim.Tabl
 	if i := slices.IndexFunc(a.bad, func(b *tableprocess.RuleError) bool { return b.Rule.SinkTable == name }); i >= 0 {
 		return nil, a.bad[i]
 	}
-	if key := router.Dimension(name).Key; stored.Name != "" && !slices.Equal(stored.Key, key) {
-		return nil, fmt.Errorf("the store keys it by (%s), and its rule by (%s): correct sink_pk", strings.Join(stored.Key, ","), strings.Join(key, ","))
+	t, err := a.sides.Table(router, name, stored, sources)
+	if err == nil && stored.Name != "" && !slices.Equal(stored.Key, t.Key) {
+		return nil, fmt.Errorf("the store keys it by (%s), and its rule by (%s): correct sink_pk", strings.Join(stored.Key, ","), strings.Join(t.Key, ","))
 	}
-	return a.sides.Table(router, name, stored, sources)
+	return t, err
 }
 
 func (a *Auditor) pick(names []string) (picked []string, err error) {

@@ -76,7 +76,7 @@ func TestPlanAgainstTheSource(t *testing.T) {
 	assertEachContains(t, warnings, "DIM_USER: edu.user lacks NICK", "DIM_NAME: the key (NAME) is not the primary key of edu.user",
 		"DIM_LEVEL: the key (LEVEL) is not unique in edu.user: 1 of 3", "DIM_LEVEL: the key (LEVEL) has a NULL in 1 of 3",
 		"DIM_CITY: city is in the databases edu,test", "DIM_GONE: the source has no table gone")
-	assertEachContains(t, badRules, "edu.user lacks the key column UID")
+	assertEachContains(t, badRules, "edu.user has no column UID")
 
 	r.Routing.Databases = []string{"edu"}
 	_, warnings, _ = r.plan()
