@@ -15,6 +15,7 @@
 //   - [github.com/dimflow/dimflow/broadcast]: a join with state that another stream writes
 //   - [github.com/dimflow/dimflow/broadcast/tableprocess]: the rules, and routing by them
 //   - [github.com/dimflow/dimflow/broadcast/dimjob]: the whole job
+//   - [github.com/dimflow/dimflow/broadcast/dimjob/open]: the job and its parts, from addresses
 //   - [github.com/dimflow/dimflow/broadcast/dimjob/audit]: plan, verify and repair
 //   - [github.com/dimflow/dimflow/maxwell/bootstrap]: asking Maxwell for a table's rows
 //

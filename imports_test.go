@@ -38,9 +38,10 @@ var mayLink = map[string][]string{
 
 // mayNotLink is for the packages whose libraries bring in too many others to list.
 var mayNotLink = map[string][]string{
-	"cdc/mysqlcdc":  {"*prometheus*", "*franz-go*", "*rueidis*", "*sqlite*", "*go-sql-driver*", "broadcast*", "phoenix", "cdc/cdctest"},
-	"cdc/metrics":   {"*sqlite*", "cdc/cdctest", "broadcast*"},
-	"cdc/metrics/*": {"*sqlite*", "cdc/cdctest"},
+	"cdc/mysqlcdc":          {"*prometheus*", "*franz-go*", "*rueidis*", "*sqlite*", "*go-sql-driver*", "broadcast*", "phoenix", "cdc/cdctest"},
+	"cdc/metrics":           {"*sqlite*", "cdc/cdctest", "broadcast*"},
+	"cdc/metrics/*":         {"*sqlite*", "cdc/cdctest"},
+	"broadcast/dimjob/open": {"*prometheus*", "cdc/cdctest"},
 }
 
 func matchesAny(patterns []string, name string) bool {
@@ -49,7 +50,7 @@ func matchesAny(patterns []string, name string) bool {
 
 // mayImport reports whether a public package may link another, and whether there is a rule for it.
 func mayImport(name, dependency string) (allowed, ruled bool) {
-	if matchesAny([]string{"*testify*", "examples/*"}, dependency) || name == "broadcast" {
+	if matchesAny([]string{"*testify*", "examples/*", "broadcast/dimjob/open"}, dependency) || name == "broadcast" {
 		return false, true
 	}
 	if allowed, ruled := mayLink[name]; ruled {
@@ -87,7 +88,7 @@ func TestImportsRunOneWay(t *testing.T) {
 
 func TestTheImportRulesCatchAWrongImport(t *testing.T) {
 	for name, dependency := range map[string]string{
-		"broadcast": "cdc", "dimcache": "github.com/twmb/franz-go/pkg/kgo", "cdc/mysqlcdc": "github.com/prometheus/client_golang/prometheus",
+		"broadcast": "cdc", "cdc/metrics": "broadcast/dimjob/open", "dimcache": "github.com/twmb/franz-go/pkg/kgo", "cdc/mysqlcdc": "github.com/prometheus/client_golang/prometheus",
 	} {
 		allowed, _ := mayImport(name, dependency)
 		assert.False(t, allowed, name)

@@ -2,11 +2,8 @@ package main
 
 import (
 	"github.com/dimflow/dimflow/cdc/kafkacdc"
-	"github.com/dimflow/dimflow/cdc/mysqlcdc"
 	"github.com/dimflow/dimflow/debezium"
 	"github.com/dimflow/dimflow/examples/internal/cli"
-	"github.com/dimflow/dimflow/examples/internal/monitor"
-	"github.com/dimflow/dimflow/examples/internal/open"
 	"github.com/dimflow/dimflow/maxwell"
 )
 
@@ -18,23 +15,19 @@ const usage = `cdcprint prints MySQL's rows and changes as JSON, in place of Fli
     -to kafka://localhost:9092/topic_db -state state`
 
 type program struct {
-	app     *cli.App
-	open    *open.Opener
-	monitor *monitor.Monitor
+	app *cli.App
 
-	source   mysqlcdc.Config
 	output   kafkacdc.SinkConfig
 	debezium debezium.EncoderConfig
 	maxwell  maxwell.EncoderConfig
 
-	startup, format, to      string
+	format, to               string
 	schemaChanges, truncates bool
 }
 
 func newProgram() *program {
 	p := &program{app: cli.New("cdcprint", usage)}
-	p.open, p.monitor = open.New(p.app), monitor.New(p.app)
-	p.open.TableFlags(&p.source, &p.startup)
+	p.app.TableFlags()
 
 	f := p.app.Flags
 	f.StringVar(&p.to, "to", "-", "the `address` to write: a file to append to, - or kafka://")

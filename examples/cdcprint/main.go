@@ -8,10 +8,10 @@ import (
 	"os"
 	"strings"
 
+	"github.com/dimflow/dimflow/broadcast/dimjob/open"
 	"github.com/dimflow/dimflow/cdc"
 	"github.com/dimflow/dimflow/debezium"
 	"github.com/dimflow/dimflow/examples/internal/cli"
-	"github.com/dimflow/dimflow/examples/internal/open"
 	"github.com/dimflow/dimflow/maxwell"
 )
 
@@ -21,29 +21,23 @@ func main() {
 }
 
 func (p *program) run(ctx context.Context) (err error) {
-	if open.Scheme(p.source.Address) != "mysql" {
+	if open.Scheme(p.app.At.Source) != "mysql" {
 		return cli.Usagef("-source must be mysql://user:password@host:3306, with /database or -tables")
 	}
 	if p.output.Encoder, err = p.encoder(); err != nil {
 		return err
 	}
-	if err := p.monitor.Listen(); err != nil {
-		return err
-	}
-	source, err := p.open.MySQLSource(ctx, p.source, p.startup)
+	source, err := p.app.Open.MySQLSource(ctx, p.app.At.Source)
 	if err != nil {
 		return err
 	}
-	sink, err := p.open.Output("-to", p.to, p.output)
+	sink, err := p.app.Open.Output(p.to, p.output)
 	if err != nil {
-		return err
+		return cli.OfFlag("to", err)
 	}
 
-	p.monitor.Watch(source, sink)
-	stopWatching := p.app.Watch(func() cli.Progress { return open.SnapshotProgress(source) })
-	err = cdc.Run(ctx, source, sink, cdc.RunConfig{OnCommit: p.monitor.OnCommit, Logger: p.app.Logger})
-	stopWatching()
-	if err != nil {
+	p.app.Monitor(source, sink)
+	if err := p.app.Run(ctx, source, sink, nil); err != nil {
 		return err
 	}
 	stats := source.Stats()

@@ -28,9 +28,9 @@ func bootstrapTables(p *program) func(context.Context) error {
 		if err := p.requireSource(); err != nil {
 			return err
 		}
-		db, database, err := p.open.MySQL("-source", p.source)
+		db, database, err := p.app.Open.DB(p.app.At.Source)
 		if err != nil {
-			return err
+			return cli.OfFlag("source", err)
 		}
 		if database == "" {
 			return cli.Usagef("-source names no database: write it as mysql://user@host:3306/edu")

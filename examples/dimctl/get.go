@@ -12,9 +12,8 @@ import (
 
 func get(p *program) func(context.Context) error {
 	p.app.TakesArgs = true
-	p.storeFlags()
-	p.cacheFlag()
-	p.open.CacheFlags()
+	p.app.StoreFlags()
+	p.app.LookupFlags()
 	return func(ctx context.Context) error {
 		table, where, err := parseCondition(p.app.Args)
 		if err != nil {
@@ -38,14 +37,14 @@ func get(p *program) func(context.Context) error {
 }
 
 func (p *program) find(ctx context.Context, table string, where map[string]string) (rows []cdc.Row, err error) {
-	store, err := p.open.Store(p.store)
+	store, err := p.app.Open.Store(p.app.At.Store)
 	if err != nil {
 		return nil, err
 	}
-	cache, err := p.open.Cache(store, p.cache)
+	cache, err := p.app.Open.Cache(ctx, store, p.app.At.Cache)
 	if cdc.IsRetryable(err) { // As for any lookup, the store can answer.
 		p.app.Logger.Warn("cannot reach the cache; reading the store", "error", err)
-		cache, err = p.open.Cache(store, "")
+		cache, err = p.app.Open.Cache(ctx, store, "")
 	}
 	if err != nil {
 		return nil, err

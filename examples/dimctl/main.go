@@ -9,10 +9,9 @@ import (
 	"encoding/json"
 	"os"
 	"strings"
+	"time"
 
 	"github.com/dimflow/dimflow/examples/internal/cli"
-	"github.com/dimflow/dimflow/examples/internal/monitor"
-	"github.com/dimflow/dimflow/examples/internal/open"
 )
 
 // A command adds its flags to the program, and returns what to run once they are parsed.
@@ -41,10 +40,10 @@ func main() {
 	for _, c := range commands {
 		if len(args) > 0 && args[0] == c.name {
 			app := cli.New("dimctl "+c.name, "dimctl "+c.name+" "+c.usage)
-			p := &program{app: app, open: open.New(app), monitor: monitor.New(app), out: json.NewEncoder(os.Stdout)}
+			p := &program{app: app, out: json.NewEncoder(os.Stdout)}
 			p.out.SetEscapeHTML(false)
-			p.open.ReadOnly = true
-			p.defaultRetryLimit()
+			app.Open.ReadOnly, app.Open.Once = true, true
+			app.RetryFlag(30 * time.Second) // Someone waits for the answer, as no one does for the job.
 			run := c.setUp(p)
 			app.Main(args[1:], func(ctx context.Context) error { return p.run(ctx, run) })
 			return

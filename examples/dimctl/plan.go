@@ -9,16 +9,16 @@ import (
 	"strings"
 
 	"github.com/dimflow/dimflow/broadcast/dimjob/audit"
-	"github.com/dimflow/dimflow/examples/internal/open"
+	"github.com/dimflow/dimflow/broadcast/dimjob/open"
 )
 
 func plan(p *program) func(context.Context) error {
 	p.auditFlags()
 	return func(ctx context.Context) error {
-		if open.Scheme(p.store) == "sqlite" {
+		if open.Scheme(p.app.At.Store) == "sqlite" {
 			// The job would make the file, and a plan must not.
-			if _, err := p.open.Store(p.store); errors.Is(err, fs.ErrNotExist) {
-				p.store, p.open.ReadOnly = "sqlite::memory:", false
+			if _, err := p.app.Open.Store(p.app.At.Store); errors.Is(err, fs.ErrNotExist) {
+				p.app.At.Store, p.app.Open.ReadOnly = "sqlite::memory:", false
 			}
 		}
 		if err := p.openAudit(ctx); err != nil {

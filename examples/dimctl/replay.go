@@ -8,20 +8,18 @@ import (
 
 	"github.com/dimflow/dimflow/cdc"
 	"github.com/dimflow/dimflow/cdc/jsonl"
-	"github.com/dimflow/dimflow/cdc/kafkacdc"
 	"github.com/dimflow/dimflow/examples/internal/cli"
-	"github.com/dimflow/dimflow/examples/internal/open"
 )
 
 func replay(p *program) func(context.Context) error {
 	p.repairFlags()
-	address := p.app.Flags.String("dead-letters", "", "the `address` of the dead letters: a file, - or kafka://")
-	format := p.app.Flags.String("format", "maxwell", "the `format` of the job's messages: maxwell, debezium or canal")
+	p.app.Flags.StringVar(&p.app.At.DeadLetters, "dead-letters", "", "the `address` of the dead letters: a file, - or kafka://")
+	p.app.FormatFlag()
 	return func(ctx context.Context) error {
 		if err := p.requireSource(); err != nil {
 			return err
 		}
-		letters, err := p.openLetters(*address, *format)
+		letters, err := p.openLetters()
 		if err != nil {
 			return err
 		}
@@ -32,15 +30,16 @@ func replay(p *program) func(context.Context) error {
 	}
 }
 
-func (p *program) openLetters(address, format string) (cdc.Source, error) {
-	if address == "" {
+func (p *program) openLetters() (cdc.Source, error) {
+	if p.app.At.DeadLetters == "" {
 		return nil, cli.Usagef("-dead-letters is required: the file or kafka:// address that the job had")
 	}
-	decoder, err := open.Decoder(format)
+	decoder, err := p.app.Open.Decoder()
 	if err != nil {
 		return nil, err
 	}
-	return p.open.Messages("-dead-letters", address, kafkacdc.SourceConfig{Decoder: jsonl.DeadLetterDecoder(decoder), Once: true})
+	letters, err := p.app.Open.Messages(p.app.At.DeadLetters, jsonl.DeadLetterDecoder(decoder))
+	return letters, cli.OfFlag("dead-letters", err)
 }
 
 func (p *program) replay(ctx context.Context, letters cdc.Source) error {

@@ -15,9 +15,9 @@ import (
 )
 
 func tables(p *program) func(context.Context) error {
-	p.storeFlags()
+	p.app.StoreFlags()
 	return func(ctx context.Context) error {
-		store, err := p.open.Store(p.store)
+		store, err := p.app.Open.Store(p.app.At.Store)
 		if err != nil {
 			return err
 		}

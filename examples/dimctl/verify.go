@@ -52,8 +52,8 @@ func (p *program) openVerify(ctx context.Context, repair bool) (_ *audit.Auditor
 	if err := openParts(ctx); err != nil {
 		return nil, err
 	}
-	if p.cache != "" {
-		if p.audit.Cache, err = p.openCache(ctx, p.audit.Store); err != nil {
+	if p.app.At.Cache != "" {
+		if p.audit.Cache, err = p.app.Open.Cache(ctx, p.audit.Store, p.app.At.Cache); err != nil {
 			return nil, err
 		}
 	}

@@ -8,13 +8,13 @@ import (
 	"text/tabwriter"
 
 	"github.com/dimflow/dimflow/broadcast/dimjob"
+	"github.com/dimflow/dimflow/broadcast/dimjob/open"
 	"github.com/dimflow/dimflow/cdc/dim"
 	"github.com/dimflow/dimflow/examples/internal/cli"
-	"github.com/dimflow/dimflow/examples/internal/open"
 )
 
-func (p *program) progress(job *dimjob.Job) cli.Progress {
-	if snapshot := open.SnapshotProgress(p.job.Source); snapshot.What != "" {
+func progress(job *open.Job) cli.Progress {
+	if snapshot := cli.SnapshotProgress(job.Source); snapshot.What != "" {
 		return snapshot
 	}
 	if changes := totalChanges(job.Stats()); changes > 0 {
@@ -33,12 +33,12 @@ func totalChanges(stats dimjob.Stats) (total int64) {
 }
 
 // summarize counts rows only for the sample, as that takes minutes in a large Phoenix table.
-func (p *program) summarize(ctx context.Context, stats dimjob.Stats) error {
-	isSample := p.source == ""
+func (p *program) summarize(ctx context.Context, job *open.Job) error {
+	stats, isSample := job.Stats(), p.app.At.Source == ""
 	table := tabwriter.NewWriter(os.Stderr, 0, 0, 2, ' ', 0)
 	for _, name := range stats.Tables {
 		if isSample {
-			rows, err := p.job.Store.Count(ctx, name)
+			rows, err := job.Store.Count(ctx, name)
 			if err != nil {
 				return err
 			}
@@ -49,10 +49,10 @@ func (p *program) summarize(ctx context.Context, stats dimjob.Stats) error {
 	}
 	fmt.Fprintf(table, "%d changes made %d writes to %d tables. Skipped: %d with no rule, %d of other databases. Dead letters: %d.\n",
 		totalChanges(stats), stats.Store.Writes, len(stats.Tables), stats.SkippedNoRule, stats.SkippedDatabase, stats.DeadLetters)
-	if len(stats.NeedBootstrap) > 0 && open.Scheme(p.source) == "kafka" {
+	if len(stats.NeedBootstrap) > 0 && open.Scheme(p.app.At.Source) == "kafka" {
 		fmt.Fprintf(table, "These tables need dimctl bootstrap: %s\n", strings.Join(stats.NeedBootstrap, " "))
 	}
-	if isSample && p.store == defaultStore {
+	if isSample && p.app.At.Store == cli.DefaultStore {
 		fmt.Fprintln(table, "\nThe tables are in dim.db. Next, join the sample's orders with them:\n  go run ./examples/dwdenrich")
 	}
 	return table.Flush()

@@ -8,17 +8,11 @@ package main
 import (
 	"context"
 	"os"
-	"strings"
 	"time"
 
 	"github.com/dimflow/dimflow/cdc"
-	"github.com/dimflow/dimflow/cdc/kafkacdc"
 	"github.com/dimflow/dimflow/dimcache"
 	"github.com/dimflow/dimflow/examples/internal/cli"
-	"github.com/dimflow/dimflow/examples/internal/monitor"
-	"github.com/dimflow/dimflow/examples/internal/open"
-	"github.com/dimflow/dimflow/internal/sample"
-	"github.com/dimflow/dimflow/maxwell"
 )
 
 const usage = `dwdenrich joins order_detail inserts with their dimensions, and prints them as JSON lines.
@@ -42,13 +36,8 @@ var joins = []dimcache.Join{
 func isOrders(_, table string) bool { return table == "order_detail" }
 
 type program struct {
-	app     *cli.App
-	open    *open.Opener
-	monitor *monitor.Monitor
-
-	source, store, cache string
-	once                 bool
-	wait                 time.Duration
+	app  *cli.App
+	wait time.Duration
 
 	enricher *dimcache.Enricher
 	printed  int
@@ -56,32 +45,23 @@ type program struct {
 
 func main() {
 	p := &program{app: cli.New("dwdenrich", usage)}
-	p.open, p.monitor = open.New(p.app), monitor.New(p.app)
-	p.open.ReadOnly = true
-	p.open.StoreFlags()
-	p.open.CacheFlags()
+	p.app.Open.ReadOnly, p.app.Open.Patient = true, true
+	p.app.RetryFlag(0)
+	p.app.OnceFlag()
+	p.app.StoreFlags()
+	p.app.LookupFlags()
 	f := p.app.Flags
-	f.StringVar(&p.source, "source", "", "the `address` of Maxwell's JSON: a file, - or kafka:// (default the sample)")
-	f.StringVar(&p.store, "store", "sqlite:dim.db", "the `address` of the dimension tables: sqlite:, phoenix:// or mysql://")
-	f.StringVar(&p.cache, "cache", "", "the redis:// `address` of the cache (default none)")
-	f.BoolVar(&p.once, "once", false, "stop after what the source held at the start")
+	f.StringVar(&p.app.At.Source, "source", "", "the `address` of Maxwell's JSON: a file, - or kafka:// (default the sample)")
 	f.DurationVar(&p.wait, "wait", 0, "how long a batch of orders waits for dimension rows that are late (default no wait)")
 	p.app.Main(os.Args[1:], func(ctx context.Context) error { return cli.Stopped(ctx, p.run(ctx)) })
 }
 
 func (p *program) run(ctx context.Context) error {
-	if err := p.monitor.Listen(); err != nil {
-		return err
-	}
-	store, err := p.open.Store(p.store)
+	store, err := p.app.Open.Store(p.app.At.Store)
 	if err != nil {
 		return err
 	}
-	var cache *dimcache.Cache
-	err = p.open.Retry.Do(ctx, p.app.Logger, "connect to Redis", func() (err error) {
-		cache, err = p.open.Cache(store, p.cache)
-		return err
-	})
+	cache, err := p.app.Open.Cache(ctx, store, p.app.At.Cache)
 	if err != nil {
 		return err
 	}
@@ -89,28 +69,20 @@ func (p *program) run(ctx context.Context) error {
 	if err != nil {
 		return cli.Usagef("-wait: %w", err)
 	}
-	source, err := p.openSource()
+	source, err := p.app.Source()
 	if err != nil {
 		return err
 	}
 	if selector, ok := source.(cdc.Selector); ok {
 		selector.Select(cdc.Selection{Tables: isOrders})
 	}
-	p.monitor.Watch(source, store, cache)
-	if err := cdc.Run(ctx, source, cdc.SinkFunc(p.print), cdc.RunConfig{OnCommit: p.monitor.OnCommit, Logger: p.app.Logger}); err != nil {
+	p.app.Monitor(source, store, cache)
+	if err := p.app.Run(ctx, source, cdc.SinkFunc(p.print), nil); err != nil {
 		return err
 	}
 	stats := cache.Stats()
 	p.app.Logger.Info("done", "orders", p.printed, "cache_hits", stats.Hits, "store_queries", stats.StoreQueries)
 	return nil
-}
-
-func (p *program) openSource() (cdc.Source, error) {
-	decoder := maxwell.NewDecoder(maxwell.DecoderConfig{})
-	if p.source == "" {
-		return p.open.Lines("the sample", strings.NewReader(sample.Changes), decoder)
-	}
-	return p.open.Messages("-source", p.source, kafkacdc.SourceConfig{Decoder: decoder, Once: p.once})
 }
 
 func (p *program) print(ctx context.Context, changes []cdc.Change) error {
@@ -120,7 +92,7 @@ func (p *program) print(ctx context.Context, changes []cdc.Change) error {
 			orders = append(orders, change.After)
 		}
 	}
-	err := p.open.Retry.Do(ctx, p.app.Logger, "look up dimensions", func() (err error) {
+	err := p.app.Open.Retry.Do(ctx, p.app.Logger, "look up dimensions", func() (err error) {
 		joined, err = p.enricher.Enrich(ctx, orders)
 		return err
 	})

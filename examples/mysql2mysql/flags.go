@@ -4,11 +4,8 @@ import (
 	"errors"
 	"strings"
 
-	"github.com/dimflow/dimflow/cdc/mysqlcdc"
 	"github.com/dimflow/dimflow/cdc/sqlsink"
 	"github.com/dimflow/dimflow/examples/internal/cli"
-	"github.com/dimflow/dimflow/examples/internal/monitor"
-	"github.com/dimflow/dimflow/examples/internal/open"
 )
 
 const usage = `mysql2mysql keeps a copy of tables. A snapshot replaces all the rows of a copy.
@@ -20,27 +17,22 @@ const usage = `mysql2mysql keeps a copy of tables. A snapshot replaces all the r
     -target mysql://root@a:3306/shop -rename orders=orders_copy`
 
 type program struct {
-	app     *cli.App
-	open    *open.Opener
-	monitor *monitor.Monitor
+	app *cli.App
 
-	source mysqlcdc.Config
 	mirror sqlsink.MirrorConfig
-
-	target, startup, deadLetters string
+	target string
 }
 
 func newProgram() *program {
 	p := &program{app: cli.New("mysql2mysql", usage)}
-	p.open, p.monitor = open.New(p.app), monitor.New(p.app)
-	p.open.TableFlags(&p.source, &p.startup)
+	p.app.TableFlags()
 	p.mirror.Rename, p.mirror.Keys = map[string]string{}, map[string][]string{}
 
 	f := p.app.Flags
 	f.StringVar(&p.target, "target", "", "the mysql:// `address` of the database to write")
 	f.Func("rename", "`old=new` names the copy of a table; repeat it, or separate several by commas", p.addRenames)
 	f.Func("key", "`table=columns` gives a key to the copy of a table that has none; columns are comma-separated, and it may be repeated", p.addKeys)
-	f.StringVar(&p.deadLetters, "dead-letters", "", "a file or kafka:// `address` for the rows that the target refuses (default stop)")
+	f.StringVar(&p.app.At.DeadLetters, "dead-letters", "", "a file or kafka:// `address` for the rows that the target refuses (default stop)")
 	f.DurationVar(&p.mirror.Timeout, "write-timeout", 0, "the longest that one transaction may take (default 1m)")
 	return p
 }

@@ -1,8 +1,9 @@
 // Package cli is what the example programs share: flags that may come from the
-// environment, logging, signals, progress and exit statuses.
+// environment, logging, signals, progress, metrics and exit statuses.
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"flag"
@@ -13,9 +14,15 @@ import (
 	"os/signal"
 	"runtime/debug"
 	"slices"
+	"strings"
 	"syscall"
 
 	"github.com/peterbourgon/ff/v3"
+
+	"github.com/dimflow/dimflow/broadcast/dimjob/open"
+	"github.com/dimflow/dimflow/cdc"
+	"github.com/dimflow/dimflow/cdc/jsonl"
+	"github.com/dimflow/dimflow/internal/sample"
 )
 
 // ErrNo is an answer of "no", which the program has already explained. It exits 3.
@@ -31,22 +38,29 @@ type App struct {
 	Flags  *flag.FlagSet
 	Logger *slog.Logger
 
+	// Open opens the addresses in At, and is closed when the run ends. Flags set both.
+	Open open.Opener
+	At   open.Addresses
+
 	// TakesArgs allows words beside the flags, which Main puts in Args.
 	TakesArgs bool
 	Args      []string
 
 	usage   string
 	level   slog.LevelVar
+	monitor monitor
 	closers []func() error
 }
 
-// New returns a program with the flags -log-level and -version. The usage text
+// New returns a program with the flags -log-level, -listen and -version. The usage text
 // goes above the list of flags.
 func New(name, usage string) *App {
 	a := &App{Flags: flag.NewFlagSet(name, flag.ContinueOnError), usage: usage}
 	a.Flags.SetOutput(io.Discard)
 	a.Flags.TextVar(&a.level, "log-level", new(slog.LevelVar), "the least `level` to log: debug, info, warn or error")
+	a.Flags.StringVar(&a.monitor.address, "listen", "", "the `host:port` to serve /metrics, /healthz and /readyz on (default off)")
 	a.Logger = slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: &a.level}))
+	a.Open.Logger, a.closers = a.Logger, []func() error{a.Open.Close}
 	return a
 }
 
@@ -55,7 +69,7 @@ func (a *App) Defer(closer func() error) { a.closers = append(a.closers, closer)
 
 // Main parses args, and calls run with a context that SIGINT or SIGTERM ends. It exits unless all went well.
 func (a *App) Main(args []string, run func(context.Context) error) {
-	version := a.Flags.Bool("version", false, "print the version and exit")
+	onlyVersion := a.Flags.Bool("version", false, "print the version and exit")
 	err := a.parse(args)
 	switch {
 	case errors.Is(err, flag.ErrHelp):
@@ -64,8 +78,8 @@ func (a *App) Main(args []string, run func(context.Context) error) {
 		a.Flags.PrintDefaults()
 		err = nil
 	case err != nil:
-	case *version:
-		fmt.Println(a.Flags.Name(), Version())
+	case *onlyVersion:
+		fmt.Println(a.Flags.Name(), version())
 	default:
 		steerHeap()
 		err = a.run(run)
@@ -75,8 +89,8 @@ func (a *App) Main(args []string, run func(context.Context) error) {
 	}
 }
 
-// Version returns the module's version, as the go command recorded it.
-func Version() string {
+// version returns the module's version, as the go command recorded it.
+func version() string {
 	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
 		return info.Main.Version
 	}
@@ -109,13 +123,63 @@ func (a *App) run(run func(context.Context) error) error {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	context.AfterFunc(ctx, stop) // A second signal kills.
-	err := run(ctx)
+	err := a.listen()
+	if err == nil {
+		err = a.advise(run(ctx))
+	}
 	for _, closer := range slices.Backward(a.closers) {
-		if closeErr := closer(); err == nil {
-			err = closeErr
-		}
+		err = cmp.Or(err, closer())
 	}
 	return err
+}
+
+// advise puts an error in the command line's terms: the flag at fault, or the one that remedies it.
+func (a *App) advise(err error) error {
+	if bad, ok := errors.AsType[*open.Error](err); ok {
+		if bad.Setting != "" {
+			bad.Setting = "-" + bad.Setting
+		}
+		if bad.Invalid {
+			return usageError{err}
+		}
+	}
+	if wrong, ok := errors.AsType[*cdc.FormatError](err); ok && a.Flags.Lookup("format") != nil {
+		return fmt.Errorf("%w\nRun it with -format %s", err, wrong.Got)
+	}
+	if _, ok := errors.AsType[cdc.Rejects](err); ok && a.Flags.Lookup("dead-letters") != nil && a.At.DeadLetters == "" {
+		return fmt.Errorf("%w\nNothing is lost. Correct the record, or add -dead-letters FILE to set such records aside and go on", err)
+	}
+	return err
+}
+
+// OfFlag blames the named flag for an error of Open's about the setting that it stands for.
+func OfFlag(name string, err error) error {
+	if bad, ok := errors.AsType[*open.Error](err); ok {
+		bad.Setting = name
+	}
+	return err
+}
+
+// Source opens the messages of -source, or the bundled sample if there is none.
+func (a *App) Source() (cdc.Source, error) {
+	decoder, err := a.Open.Decoder()
+	if err != nil {
+		return nil, err
+	}
+	if a.At.Source != "" {
+		return a.Open.Messages(a.At.Source, decoder)
+	}
+	source, err := jsonl.NewSource(strings.NewReader(sample.Changes), jsonl.SourceConfig{Name: "the sample", Decoder: decoder})
+	if err == nil {
+		a.Defer(source.Close)
+	}
+	return source, err
+}
+
+// Run joins a source and a sink, and shows the progress of any snapshots.
+func (a *App) Run(ctx context.Context, source cdc.Source, sink cdc.Sink, letters cdc.DeadLetters) error {
+	defer a.Watch(func() Progress { return SnapshotProgress(source) })()
+	return cdc.Run(ctx, source, sink, cdc.RunConfig{DeadLetters: letters, OnCommit: a.OnCommit, Logger: a.Logger})
 }
 
 func (a *App) report(err error) (status int) {

@@ -8,6 +8,9 @@ import (
 
 	"github.com/schollz/progressbar/v3"
 	"golang.org/x/term"
+
+	"github.com/dimflow/dimflow/cdc"
+	"github.com/dimflow/dimflow/cdc/mysqlcdc"
 )
 
 // Progress is how far some long work has come.
@@ -81,4 +84,22 @@ func drawProgress() func(Progress) {
 		}
 		_ = bar.Set64(p.Done)
 	}
+}
+
+// SnapshotProgress returns the progress of a MySQL source's snapshots, or none for any other source.
+func SnapshotProgress(source cdc.Source) (progress Progress) {
+	mysql, ok := source.(*mysqlcdc.Source)
+	if !ok {
+		return progress
+	}
+	for _, table := range mysql.Stats().Snapshots {
+		progress.Done += table.Rows
+		if table.Done {
+			progress.Total += table.Rows
+		} else {
+			progress.What = "snapshot rows"
+			progress.Total += max(table.Rows, table.EstimatedRows)
+		}
+	}
+	return progress
 }

@@ -1,11 +1,13 @@
-// Package monitor is the example programs' -listen flag: metrics, health and readiness.
-package monitor
+package cli
 
 import (
 	"context"
 	"errors"
-	"slices"
+	"fmt"
+	"net"
+	"net/http"
 	"sync"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
@@ -22,13 +24,11 @@ import (
 	"github.com/dimflow/dimflow/cdc/metrics/phoenixmetrics"
 	"github.com/dimflow/dimflow/cdc/mysqlcdc"
 	"github.com/dimflow/dimflow/dimcache"
-	"github.com/dimflow/dimflow/examples/internal/cli"
 	"github.com/dimflow/dimflow/phoenix"
 )
 
-// Monitor shows a program's parts, from before they are open.
-type Monitor struct {
-	app      *cli.App
+// monitor is what -listen shows: metrics, health and readiness.
+type monitor struct {
 	address  string
 	registry *prometheus.Registry
 	commits  *metrics.Commits
@@ -37,34 +37,38 @@ type Monitor struct {
 	checks map[string]metrics.Check
 }
 
-// New returns a monitor, and adds the flag -listen.
-func New(app *cli.App) *Monitor {
-	m := &Monitor{app: app, registry: prometheus.NewRegistry(), commits: metrics.NewCommits(), checks: map[string]metrics.Check{}}
-	app.Flags.StringVar(&m.address, "listen", "", "the `host:port` to serve /metrics, /healthz and /readyz on (default off)")
-	return m
-}
-
-// Listen serves the routes if -listen is given. Call it before waiting for any
-// server. The program is not ready until it has called Watch.
-func (m *Monitor) Listen() error {
+// listen serves the routes if -listen is given, from before any server is open.
+// The program is not ready until it has called Monitor.
+func (a *App) listen() error {
+	m := &a.monitor
+	m.registry, m.commits = prometheus.NewRegistry(), metrics.NewCommits()
+	m.checks = map[string]metrics.Check{"start": func(context.Context) error { return errors.New("the program is still opening its servers") }}
 	if m.address == "" {
 		return nil
 	}
-	m.checks["start"] = func(context.Context) error { return errors.New("the program is still opening its servers") }
 	m.registry.MustRegister(m.commits, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	handler, err := metrics.NewHandler(metrics.HandlerConfig{
 		Gatherer: m.registry,
 		Checks:   map[string]metrics.Check{"start": m.check("start"), "source": m.check("source"), "job": m.check("job")},
-		Logger:   m.app.Logger,
+		Logger:   a.Logger,
 	})
 	if err != nil {
 		return err
 	}
-	return m.app.Serve(m.address, handler)
+	listener, err := net.Listen("tcp", m.address)
+	if err != nil {
+		return fmt.Errorf("-listen: %w", err)
+	}
+	server := &http.Server{Handler: handler, ReadHeaderTimeout: 10 * time.Second}
+	var serving sync.WaitGroup
+	serving.Go(func() { _ = server.Serve(listener) })
+	a.Defer(func() error { defer serving.Wait(); return server.Close() })
+	a.Logger.Info("serving /metrics, /healthz and /readyz", "address", listener.Addr().String())
+	return nil
 }
 
 // check passes unless the program has a check of that name, and it fails.
-func (m *Monitor) check(name string) metrics.Check {
+func (m *monitor) check(name string) metrics.Check {
 	return func(ctx context.Context) error {
 		m.mu.Lock()
 		check := m.checks[name]
@@ -77,15 +81,16 @@ func (m *Monitor) check(name string) metrics.Check {
 }
 
 // OnCommit is for [cdc.RunConfig] and [dimjob.Config].
-func (m *Monitor) OnCommit(commit cdc.Commit) { m.commits.Observe(commit) }
+func (a *App) OnCommit(commit cdc.Commit) { a.monitor.commits.Observe(commit) }
 
-// Watch takes all of the program's parts, once they are open. It ignores those
-// that have no metrics, such as files, and one that comes twice in a row.
-func (m *Monitor) Watch(parts ...any) {
+// Monitor takes all of the program's parts, once they are open. It ignores those
+// that have no metrics, such as files.
+func (a *App) Monitor(parts ...any) {
+	m := &a.monitor
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	delete(m.checks, "start")
-	for _, part := range slices.Compact(parts) {
+	for _, part := range parts {
 		switch part := part.(type) {
 		case *dimjob.Job:
 			m.registry.MustRegister(metrics.Job(part.Stats))
@@ -105,7 +110,9 @@ func (m *Monitor) Watch(parts ...any) {
 		case *dimcache.Cache:
 			m.registry.MustRegister(cachemetrics.Cache(part.Stats))
 		case *dimcache.Invalidator:
-			m.registry.MustRegister(cachemetrics.Invalidator(part.Stats))
+			if part != nil {
+				m.registry.MustRegister(cachemetrics.Invalidator(part.Stats))
+			}
 		}
 	}
 }

@@ -35,7 +35,7 @@ func TestKafkaWithTLSAndSASL(t *testing.T) {
 	ctx, cancel := context.WithTimeout(t.Context(), 3*time.Minute)
 	defer cancel()
 	parse := func(password, query string) kafkaAddress {
-		a, err := parseKafka("kafka://u:" + password + "@" + host + "/letters?group=g&" + query)
+		a, err := parseKafka("source", "kafka://u:"+password+"@"+host+"/letters?group=g&"+query)
 		require.NoError(t, err)
 		return a
 	}

@@ -30,10 +30,10 @@ var kafkaParameters = append([]string{"group", "session-timeout", "rebalance-tim
 // parseKafka does not use url.Parse, which takes only one host and quotes its
 // input. No error quotes the address either: a password with an unescaped
 // character may have spilled into any part of it.
-func parseKafka(address string) (kafkaAddress, error) {
+func parseKafka(setting, address string) (kafkaAddress, error) {
 	a, err := splitKafka(address)
 	if err != nil {
-		return kafkaAddress{}, fmt.Errorf("bad Kafka address: %w", err)
+		return kafkaAddress{}, invalid(setting, ": bad Kafka address: %w", err)
 	}
 	return a, nil
 }

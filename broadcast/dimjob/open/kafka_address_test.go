@@ -14,7 +14,7 @@ import (
 )
 
 func TestKafkaAddress(t *testing.T) {
-	a, err := parseKafka("kafka://one:9093,two,[::1],[::1]:9094/topic_db/?group=dim%20app")
+	a, err := parseKafka("source", "kafka://one:9093,two,[::1],[::1]:9094/topic_db/?group=dim%20app")
 	require.NoError(t, err)
 	require.Equal(t, kafkaAddress{brokers: []string{"one:9093", "two:9092", "[::1]:9092", "[::1]:9094"}, topic: "topic_db", group: "dim app"}, a)
 }
@@ -22,7 +22,7 @@ func TestKafkaAddress(t *testing.T) {
 func TestKafkaAddressOptions(t *testing.T) {
 	ca := testenv.Certificate(t)
 	option := func(query string, name any) any {
-		a, err := parseKafka("kafka://us%40er:p@ss%2F:+@host/t?" + query)
+		a, err := parseKafka("source", "kafka://us%40er:p@ss%2F:+@host/t?"+query)
 		require.NoError(t, err)
 		client, err := kgo.NewClient(a.options...) // It connects to nothing until it is used.
 		require.NoError(t, err)
@@ -62,7 +62,7 @@ func TestKafkaAddressErrors(t *testing.T) {
 		"kafka://host/t?tls-ca=missing.pem":    "tls-ca",
 		"kafka://host/t?session-timeout=6000":  "such as 10s",
 	} {
-		_, err := parseKafka(address)
+		_, err := parseKafka("source", address)
 		require.ErrorContains(t, err, want, address)
 		require.NotContains(t, err.Error(), "hunter2")
 	}

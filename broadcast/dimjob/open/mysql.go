@@ -1,0 +1,125 @@
+package open
+
+import (
+	"context"
+	"database/sql"
+	"io"
+	"strings"
+
+	"github.com/go-sql-driver/mysql"
+
+	"github.com/dimflow/dimflow/cdc/mysqlcdc"
+	"github.com/dimflow/dimflow/internal/conn/mysqlurl"
+	"github.com/dimflow/dimflow/internal/conn/mysqlurl/sqldriver"
+)
+
+// DB opens a mysql:// address, and returns the database that it names, if any.
+func (o *Opener) DB(address string) (db *sql.DB, database string, err error) {
+	return o.db("database", address)
+}
+
+func (o *Opener) db(setting, address string) (*sql.DB, string, error) {
+	a, err := mysqlurl.Parse(address)
+	if err != nil {
+		return nil, "", invalid(setting, ": %w", err)
+	}
+	connector, err := mysql.NewConnector(sqldriver.Config(a))
+	if err != nil {
+		return nil, "", invalid(setting, ": %w", err)
+	}
+	db, err := own(o, sql.OpenDB(connector), nil)
+	return db, a.Database, err
+}
+
+// MySQLSource follows a mysql:// address, from where State or else Startup
+// says. Any tables take the place of those in o.MySQL.
+func (o *Opener) MySQLSource(ctx context.Context, address string, tables ...string) (_ *mysqlcdc.Source, err error) {
+	config := o.MySQL
+	if _, err := mysqlurl.Parse(address); err != nil {
+		return nil, invalid("source", ": %w", err)
+	}
+	if err := config.Startup.UnmarshalText([]byte(o.Startup)); err != nil {
+		return nil, invalid("startup", ": %w", err)
+	}
+	if o.State != "" {
+		if config.Checkpoints, err = o.checkpoints(ctx); err != nil {
+			return nil, failed("state", err)
+		}
+	}
+	if len(tables) > 0 {
+		config.Tables = tables
+	}
+	config.Address, config.Once, config.Retry, config.Logger = address, o.Once, o.Retry, o.Logger
+	return connect(ctx, o, mysqlcdc.NewSource, config)
+}
+
+func (o *Opener) checkpoints(ctx context.Context) (mysqlcdc.CheckpointStore, error) {
+	switch Scheme(o.State) {
+	case "":
+		store, err := mysqlcdc.OpenFileStore(o.State)
+		return own(o, store, err)
+	case "mysql":
+		address, name, err := cutParameter("state", o.State, "name")
+		if err != nil {
+			return nil, err
+		}
+		db, _, err := o.db("state", address)
+		if err != nil {
+			return nil, err
+		}
+		return connect(ctx, o, mysqlcdc.OpenSQLStore, mysqlcdc.SQLStoreConfig{DB: db, Name: name})
+	default:
+		return nil, invalid("state", ": it must be a folder or mysql://user@host:3306/database")
+	}
+}
+
+// Upstream opens a mysql:// address to read tables as they are now: those of the
+// given databases, in which * is a wildcard, or else of the address's, or else of all.
+func (o *Opener) Upstream(ctx context.Context, address string, databases ...string) (*mysqlcdc.Reader, error) {
+	tables, err := tablesOf(address, databases)
+	if err != nil {
+		return nil, err
+	}
+	return connect(ctx, o, mysqlcdc.NewReader, mysqlcdc.Config{Address: address, Tables: tables, Logger: o.Logger})
+}
+
+func tablesOf(address string, databases []string) (patterns []string, err error) {
+	a, err := mysqlurl.Parse(address)
+	switch {
+	case err != nil:
+		return nil, invalid("source", ": %w", err)
+	case len(databases) == 0 && a.Database == "":
+		return []string{"*.*"}, nil
+	}
+	for _, database := range databases {
+		patterns = append(patterns, database+".*")
+	}
+	return patterns, nil
+}
+
+// cutParameter takes a parameter of the setting's own out of a mysql:// address, which must name a database.
+func cutParameter(setting, address, name string) (rest, value string, err error) {
+	a, err := mysqlurl.Parse(address, name)
+	if err != nil {
+		return "", "", invalid(setting, ": %w", err)
+	}
+	if a.Database == "" {
+		return "", "", noDatabase(setting)
+	}
+	value = a.Query.Get(name)
+	a.Query.Del(name)
+	rest, _, _ = strings.Cut(address, "?")
+	return strings.TrimSuffix(rest+"?"+a.Query.Encode(), "?"), value, nil
+}
+
+func noDatabase(setting string) error {
+	return invalid(setting, " names no database: write it as mysql://user@host:3306/database")
+}
+
+func connect[C any, T io.Closer](ctx context.Context, o *Opener, dial func(context.Context, C) (T, error), config C) (opened T, err error) {
+	err = o.reach(ctx, "MySQL", func() (err error) {
+		opened, err = dial(ctx, config)
+		return err
+	})
+	return own(o, opened, err)
+}

@@ -1,0 +1,109 @@
+package open
+
+import (
+	"cmp"
+	"os"
+	"strings"
+
+	"github.com/dimflow/dimflow/cdc"
+	"github.com/dimflow/dimflow/cdc/canaljson"
+	"github.com/dimflow/dimflow/cdc/jsonl"
+	"github.com/dimflow/dimflow/cdc/kafkacdc"
+	"github.com/dimflow/dimflow/debezium"
+	"github.com/dimflow/dimflow/maxwell"
+)
+
+// Decoder returns the decoder of Format.
+func (o *Opener) Decoder() (cdc.Decoder, error) {
+	switch strings.ToLower(o.Format) {
+	case "maxwell", "":
+		return maxwell.NewDecoder(maxwell.DecoderConfig{}), nil
+	case "debezium":
+		return debezium.NewDecoder(debezium.DecoderConfig{}), nil
+	case "canal":
+		return canaljson.NewDecoder(canaljson.DecoderConfig{}), nil
+	default:
+		return nil, invalid("format", " must be maxwell, debezium or canal")
+	}
+}
+
+// Messages reads a file, "-" or a kafka:// address.
+func (o *Opener) Messages(address string, decoder cdc.Decoder) (cdc.Source, error) {
+	var startup kafkacdc.Startup
+	if err := startup.UnmarshalText([]byte(cmp.Or(o.Startup, "earliest"))); err != nil {
+		return nil, invalid("startup", ": %w", err)
+	}
+	in, name := os.Stdin, "standard input"
+	switch scheme := Scheme(address); {
+	case scheme == "kafka":
+		a, err := parseKafka("source", address)
+		if err != nil {
+			return nil, err
+		}
+		source, err := kafkacdc.NewSource(kafkacdc.SourceConfig{
+			Brokers: a.brokers, Topic: a.topic, Group: a.group, Options: a.options,
+			Decoder: decoder, Startup: startup, Once: o.Once, Retry: o.Retry, Logger: o.Logger,
+		})
+		return own(o, source, err)
+	case scheme != "":
+		return nil, invalid("source", " cannot read a %s address", scheme)
+	case address != "-":
+		file, err := os.Open(address)
+		if err != nil {
+			return nil, failed("source", err)
+		}
+		in, name = file, address
+		o.closers = append(o.closers, func() error { _ = file.Close(); return nil })
+	}
+	source, err := jsonl.NewSource(in, jsonl.SourceConfig{Name: name, Decoder: decoder})
+	return own(o, source, err)
+}
+
+// Output opens a file to append to, "-" or a kafka:// address. Of config,
+// Encoder counts for all three, and the rest for Kafka.
+func (o *Opener) Output(address string, config kafkacdc.SinkConfig) (cdc.Sink, error) {
+	out := os.Stdout
+	switch scheme := Scheme(address); {
+	case scheme == "kafka":
+		a, err := parseKafka("output", address)
+		if err != nil {
+			return nil, err
+		}
+		config.Brokers, config.Topic, config.Options = a.brokers, a.topic, append(a.options, config.Options...)
+		config.Retry, config.Logger = o.Retry, o.Logger
+		sink, err := kafkacdc.NewSink(config)
+		return own(o, sink, err)
+	case scheme != "":
+		return nil, invalid("output", " cannot write to a %s address", scheme)
+	case address == "-":
+		widenPipe(out)
+	default:
+		file, err := os.OpenFile(address, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o666)
+		if out, err = own(o, file, err); err != nil {
+			return nil, failed("output", err)
+		}
+	}
+	return jsonl.NewSink(out, jsonl.SinkConfig{Encoder: config.Encoder})
+}
+
+// DeadLetters opens a file or a kafka:// address to put them in. It returns nil for "".
+func (o *Opener) DeadLetters(address string) (cdc.DeadLetters, error) {
+	switch scheme := Scheme(address); {
+	case address == "":
+		return nil, nil
+	case scheme == "kafka":
+		a, err := parseKafka("dead-letters", address)
+		if err != nil {
+			return nil, err
+		}
+		letters, err := kafkacdc.NewDeadLetters(kafkacdc.DeadLettersConfig{
+			Brokers: a.brokers, Topic: a.topic, Options: a.options, Retry: o.Retry, Logger: o.Logger,
+		})
+		return own(o, letters, err)
+	case scheme == "" && address != "-":
+		letters, err := jsonl.OpenDeadLetters(address)
+		return own(o, letters, failed("dead-letters", err))
+	default:
+		return nil, invalid("dead-letters", " must be a file or kafka://host:9092/topic")
+	}
+}
