@@ -3,7 +3,7 @@ WITH_SERVERS := internal/testenv/with-servers
 LINTER_VERSION := 2.12.2
 LINTER_HOME := $(or $(SERVERS_CACHE),$(HOME)/.cache/dimflow)/golangci-lint-$(LINTER_VERSION)
 
-.PHONY: test lint portable test-install chaos test-long test-mysql-versions test-phoenix-5.0 bench servers-up servers-down
+.PHONY: test lint api portable test-install chaos test-long test-mysql-versions test-phoenix-5.0 bench servers-up servers-down
 
 # Every test but the long ones, on the real servers, with the race detector.
 # The tests start many JVMs, and none lives long enough to repay its optimising compiler.
@@ -14,11 +14,15 @@ lint: $(LINTER_HOME)/bin/golangci-lint
 	go build ./...
 	go vet ./...
 	go mod tidy -diff
-	.ci/api
+	go test -count=1 ./.ci/api
 	$< run ./...
 
 $(LINTER_HOME)/bin/golangci-lint:
 	micromamba create -q -y -p $(LINTER_HOME) -c conda-forge golangci-lint=$(LINTER_VERSION)
+
+# Rewrites the record of the exported names, and counts them.
+api:
+	go test -count=1 -v -run TestTheRecordIsCurrent ./.ci/api -update
 
 # The module builds without cgo on every system that it supports.
 portable:
