@@ -7,6 +7,8 @@ import (
 	"log/slog"
 	"math/rand/v2"
 	"time"
+
+	"github.com/dimflow/dimflow/internal/util/pause"
 )
 
 // IsRetryable reports whether trying again can help. An error says so through
@@ -75,15 +77,11 @@ func (p RetryPolicy) Do(ctx context.Context, logger *slog.Logger, what string, a
 			return verdict{error: fmt.Errorf("%s: gave up after %v: %w", what, p.Limit, err)}
 		}
 		// The jitter keeps instances that failed together from returning together.
-		pause := delay/2 + rand.N(delay/2+1)
+		wait := delay/2 + rand.N(delay/2+1)
 		if logger != nil && ctx.Err() == nil {
-			logger.Warn("cannot "+what+"; retrying", "in", pause.Round(time.Millisecond), "error", err)
+			logger.Warn("cannot "+what+"; retrying", "in", wait.Round(time.Millisecond), "error", err)
 		}
-		select {
-		case <-time.After(pause):
-		case <-ctx.Done():
-		}
-		if ctx.Err() != nil {
+		if pause.For(ctx, wait) != nil {
 			return verdict{error: fmt.Errorf("%s: %w, after: %w", what, ctx.Err(), err)}
 		}
 	}

@@ -102,7 +102,6 @@ type runner struct {
 	lease   context.Context
 	term    context.Context // ends with lease or work
 	endTerm func()
-	flushed bool // the sink was flushed with its last Write
 	pending Commit
 }
 
@@ -170,20 +169,15 @@ func (r *runner) write(batch Batch) error {
 // writeSink leaves nothing leased in a sink that cannot discard. A later flush
 // would write it over the rows of the changes' new owner.
 func (r *runner) writeSink(ctx context.Context, batch Batch, rejects *Rejects) (err error) {
-	switch {
-	case r.Write != nil:
+	if r.Write != nil {
 		err = r.Write(ctx, batch)
-	case len(batch.Changes) > 0:
+	} else if len(batch.Changes) > 0 {
 		err = r.sink.Write(ctx, batch.Changes)
-	default:
-		return nil
 	}
-	r.flushed = false
-	if err = rejects.Collect(err); err == nil && r.lease != nil && r.discarder == nil {
-		err = r.flushSink(ctx, rejects)
-		r.flushed = true
+	if err = rejects.Collect(err); err != nil || r.lease == nil || r.discarder != nil {
+		return err
 	}
-	return err
+	return r.flushSink(ctx, rejects)
 }
 
 func (r *runner) flush(rejects *Rejects) error {
@@ -191,9 +185,6 @@ func (r *runner) flush(rejects *Rejects) error {
 }
 
 func (r *runner) flushSink(ctx context.Context, rejects *Rejects) error {
-	if r.flushed {
-		return nil
-	}
 	defer func(start time.Time) { r.pending.FlushTime += time.Since(start) }(time.Now())
 	return rejects.Collect(r.sink.Flush(ctx))
 }
@@ -274,7 +265,7 @@ func (r *runner) discard() {
 
 func (r *runner) reset() {
 	r.release()
-	r.flushBy, r.flushed, r.pending = time.Time{}, false, Commit{}
+	r.flushBy, r.pending = time.Time{}, Commit{}
 }
 
 // valuesFrom is a context with one context's lifetime and another's values.

@@ -190,7 +190,7 @@ func TestRunLeavesNothingLeasedInASinkThatCannotDiscard(t *testing.T) {
 func TestRunFlushesAWrappedSinkWithEachLeasedBatch(t *testing.T) {
 	for lease, calls := range map[context.Context]string{
 		nil:         "write write flush commit end flush commit",
-		t.Context(): "write flush write flush commit end flush commit",
+		t.Context(): "write flush write flush flush commit end flush commit",
 	} {
 		s := &stage{steps: []step{give(cdc.Batch{Lease: lease, More: true}), give(cdc.Batch{Lease: lease})}}
 		require.NoError(t, cdc.Run(t.Context(), s, struct{ cdc.Sink }{s}, cdc.RunConfig{FlushInterval: time.Hour}))

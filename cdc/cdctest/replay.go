@@ -3,9 +3,9 @@ package cdctest
 import (
 	"maps"
 	"slices"
-	"strconv"
 
 	"github.com/dimflow/dimflow/cdc"
+	"github.com/dimflow/dimflow/internal/util/rowkey"
 )
 
 // Replay returns the rows that changes leave in a table that was empty, in an
@@ -41,9 +41,10 @@ func Replay(table *cdc.Table, changes []cdc.Change) []cdc.Row {
 	return sorted
 }
 
-func keyOf(row cdc.Row) (key string) {
+func keyOf(row cdc.Row) string {
+	var key []byte
 	for _, i := range row.Table().Key {
-		key += strconv.Quote(row.Value(i).String())
+		key = rowkey.Append(key, row.Value(i).String())
 	}
-	return key
+	return string(key)
 }

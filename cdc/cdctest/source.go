@@ -18,7 +18,7 @@ type Source struct {
 	BatchSize int
 
 	mu        sync.Mutex
-	changed   chan struct{} // closed at the next change; nil if nobody waits
+	changed   sync.Cond
 	log       []cdc.Change
 	ended     bool
 	selection cdc.Selection
@@ -80,8 +80,12 @@ func (s *Source) Select(selection cdc.Selection) { s.update(func() { s.selection
 
 // Next implements [cdc.Source]. The batch that reaches the log's end has CurrentAt set.
 func (s *Source) Next(ctx context.Context) (cdc.Batch, error) {
+	defer context.AfterFunc(ctx, func() { s.update(func() {}) })()
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if s.changed.L == nil {
+		s.changed.L = &s.mu
+	}
 	if selection := cdc.SelectionOf(ctx); selection != nil && selection != s.carried {
 		s.carried, s.selection = selection, *selection
 	}
@@ -97,16 +101,7 @@ func (s *Source) Next(ctx context.Context) (cdc.Batch, error) {
 		case s.ended:
 			return cdc.Batch{}, io.EOF
 		}
-		if s.changed == nil {
-			s.changed = make(chan struct{})
-		}
-		changed := s.changed
-		s.mu.Unlock()
-		select {
-		case <-changed:
-		case <-ctx.Done():
-		}
-		s.mu.Lock()
+		s.changed.Wait()
 	}
 }
 
@@ -155,8 +150,5 @@ func (s *Source) update(change func()) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	change()
-	if s.changed != nil {
-		close(s.changed)
-		s.changed = nil
-	}
+	s.changed.Broadcast()
 }

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -74,8 +75,20 @@ func NewSource(r io.Reader, config SourceConfig) (*Source, error) {
 		name:    cmp.Or(config.Name, "input"),
 		limit:   cmp.Or(config.MaxLineSize, 16<<20),
 		finite:  inMemory || isRegularFile(r),
-		batcher: batcher.Batcher{Decoder: config.Decoder, Explain: explain},
+		batcher: batcher.Batcher{Decoder: lineDecoder{config.Decoder}},
 	}, nil
+}
+
+// lineDecoder adds the form that the input must have to the error of a line that lacks it.
+type lineDecoder struct{ cdc.Decoder }
+
+func (d lineDecoder) Decode(dst []cdc.Change, line []byte, tables cdc.TableFilter) ([]cdc.Change, error) {
+	dst, err := d.Decoder.Decode(dst, line, tables)
+	if err != nil && json.Unmarshal(line, new(struct{})) != nil {
+		err = fmt.Errorf("%w; each line must be one JSON object: not pretty-printed or in a JSON array (jq -c converts those), "+
+			"with no title, log text or bare CR, and in UTF-16 only after a byte-order mark", err)
+	}
+	return dst, err
 }
 
 func isRegularFile(v any) bool {
@@ -142,7 +155,7 @@ func (s *Source) add(l line, number int64) (done bool) {
 	text := bytes.TrimPrefix(s.chunk.text[l.start:l.end], []byte("\uFEFF"))
 	switch {
 	case l.tooLong:
-		s.batcher.Reject(text, at, explain(text, fmt.Errorf("the line is longer than the limit of %d bytes", s.limit)))
+		s.batcher.Reject(text, at, fmt.Errorf("the line is longer than the limit of %d bytes", s.limit))
 	case l.notUTF8:
 		s.batcher.Reject(text, at, errors.New("the line is not UTF-8: convert the file to UTF-8, or decompress it"))
 	case len(bytes.TrimSpace(text)) > 0:

@@ -124,14 +124,14 @@ func isExpelled(err error) bool {
 	return errors.Is(err, kerr.UnknownMemberID) || errors.Is(err, kerr.IllegalGeneration)
 }
 
-// absence tells a topic that is missing from one that a broker has yet to hear of.
-type absence struct {
+// missingTopic tells a topic that is missing from one that a broker has yet to hear of.
+type missingTopic struct {
 	patience time.Duration
 	since    time.Time
 }
 
 // classify is the package's classify, but ends the retries for a missing topic.
-func (a *absence) classify(topic string, err error) error {
+func (a *missingTopic) classify(topic string, err error) error {
 	if !errors.Is(err, kerr.UnknownTopicOrPartition) {
 		if a.since = (time.Time{}); err == nil {
 			a.patience = knownTopicPatience

@@ -40,13 +40,13 @@ type DeadLettersConfig struct {
 // A letter is larger than its record, so it is compressed to fit. One that
 // still does not fit is an error, and is never cut short.
 type DeadLetters struct {
-	turn     *semaphore.Weighted
+	busy     *semaphore.Weighted
 	producer producer
 }
 
 // NewDeadLetters returns dead letters in a topic. Close them when they are done with.
 func NewDeadLetters(config DeadLettersConfig) (*DeadLetters, error) {
-	d := &DeadLetters{turn: semaphore.NewWeighted(1), producer: producer{
+	d := &DeadLetters{busy: semaphore.NewWeighted(1), producer: producer{
 		endpoint: endpoint{config.Brokers, config.Topic, config.Options, config.Retry, config.Logger},
 		defaults: []kgo.Opt{kgo.ProducerBatchCompression(kgo.GzipCompression())},
 		squeeze:  true,
@@ -59,10 +59,10 @@ func NewDeadLetters(config DeadLettersConfig) (*DeadLetters, error) {
 
 // Put returns once all in-sync replicas have the rejects.
 func (d *DeadLetters) Put(ctx context.Context, rejects []*cdc.Reject) error {
-	if err := d.turn.Acquire(ctx, 1); err != nil {
+	if err := d.busy.Acquire(ctx, 1); err != nil {
 		return err
 	}
-	defer d.turn.Release(1)
+	defer d.busy.Release(1)
 	for len(rejects) > 0 {
 		room, err := d.producer.room(ctx)
 		if err != nil {
@@ -97,8 +97,8 @@ func pack(rejects []*cdc.Reject, room int) (letters []message) {
 
 // Close waits for a Put that is under way, and closes the connections.
 func (d *DeadLetters) Close() error {
-	_ = d.turn.Acquire(context.Background(), 1) // It cannot fail.
-	defer d.turn.Release(1)
+	_ = d.busy.Acquire(context.Background(), 1) // It cannot fail.
+	defer d.busy.Release(1)
 	d.producer.close()
 	return nil
 }

@@ -1,129 +1,102 @@
 package kafkacdc
 
-import (
-	"context"
-	"sync/atomic"
-	"time"
+import "time"
+
+// phase is where a lease is in its life.
+type phase uint8
+
+const (
+	phaseNone    phase = iota // the reader has no lease
+	phaseClean                // it has one, and all that was delivered is committed
+	phaseDirty                // something is uncommitted
+	phaseClosing              // the same, and the lease ends with the commit
+	phaseRevoked              // it ended with something uncommitted, and the reader has yet to hear
 )
 
-// deadline is a time that any goroutine may read. The zero value has passed.
-type deadline struct{ at atomic.Pointer[time.Time] }
-
-func (d *deadline) passed() bool {
-	at := d.at.Load()
-	if at == nil {
-		return true
-	}
-	// Only the wall clock counts the time that a machine was suspended.
-	now := time.Now()
-	return !now.Before(*at) || !now.Round(0).Before(*at)
-}
-
-// lease is the right to write what was delivered since the last commit. It looks
-// at the clock itself: a process that wakes from a pause may well ask before
-// any timer has run.
+// lease decides when the reader may write. It does no I/O and reads no clock.
 type lease struct {
-	context.Context
-	end   context.CancelFunc
-	until *deadline
+	// trust is how long an accepted heartbeat proves that Kafka has not given the
+	// partitions away. It is zero with no group, where nobody can take them.
+	trust time.Duration
+
+	member      string    // the id under which the source has its partitions, or ""
+	until       time.Time // when the proof runs out
+	phase       phase
+	handingOver bool // a rebalance is taking partitions, so no lease may open
 }
 
-func newLease(until *deadline) *lease {
-	ctx, end := context.WithCancel(context.Background())
-	return &lease{Context: ctx, end: end, until: until}
+func (l *lease) held() bool        { return l.phase == phaseClean || l.uncommitted() }
+func (l *lease) uncommitted() bool { return l.phase == phaseDirty || l.phase == phaseClosing }
+
+func (l *lease) proven(now time.Time) bool {
+	// Only the wall clock counts the time that a machine was suspended.
+	return l.member != "" && (l.trust == 0 || now.Before(l.until) && now.Round(0).Before(l.until))
 }
 
-func (l *lease) Err() error {
-	if l.until.passed() {
-		l.end()
-	}
-	return l.Context.Err()
-}
-
-func (l *lease) Done() <-chan struct{} {
-	_ = l.Err()
-	return l.Context.Done()
-}
-
-// membership is a source's standing in its group.
-type membership struct {
-	member    string      // the id under which it owns its partitions
-	confirmed deadline    // until when Kafka cannot have given them away
-	expiry    *time.Timer // fires then
-	leaving   bool        // a rebalance waits to take partitions
-
-	lease   *lease // nil while nothing is uncommitted
-	revoked bool   // the reader has yet to hear that its lease has ended
-
-	failingSince time.Time // of attempts to join
-	interrupt    func()    // ends the poll under way
-}
-
-// The methods below need the lock.
-
-func (s *Source) isMember() bool {
-	return s.group == "" || len(s.owned) == 0 || !s.confirmed.passed()
-}
-
-// confirm notes that Kafka has accepted a heartbeat that was sent at the given time.
-func (s *Source) confirm(sent time.Time) {
-	s.checkLease()
-	until := sent.Add(s.trust)
-	s.confirmed.at.Store(&until)
-	if s.expiry != nil {
-		s.expiry.Stop()
-	}
-	s.expiry = time.AfterFunc(time.Until(until), func() { s.update(s.checkLease) })
-}
-
-// distrust ends the lease, and holds deliveries until the next heartbeat.
-func (s *Source) distrust() {
-	s.confirmed.at.Store(nil)
-	if s.expiry != nil {
-		s.expiry.Stop()
-	}
-	s.revoke()
-}
-
-func (s *Source) checkLease() {
-	if s.group != "" && s.lease != nil && s.lease.Err() != nil {
-		s.logger.Warn("the group has not been heard from, so its partitions may move; giving up what is uncommitted", "group", s.group, "for", s.trust)
-		s.revoke()
+// join notes the source's id in its group. Under another id, or none, earlier
+// heartbeats prove nothing.
+func (l *lease) join(member string) {
+	if member != l.member {
+		l.member = member
+		l.distrust()
 	}
 }
 
-// revoke ends the lease, if there is one, and goes back to the last commit.
-func (s *Source) revoke() {
-	if s.lease == nil {
-		return
+// confirm notes that Kafka has accepted a heartbeat. The proof runs from when it
+// was sent, as Kafka's session timeout cannot have started before that.
+func (l *lease) confirm(member string, sent, now time.Time) {
+	if l.expire(now); member == l.member {
+		l.until = sent.Add(l.trust)
 	}
-	s.lease.end()
-	s.lease, s.revoked = nil, true
-	s.stats.Revocations++
-	s.rewind()
-	if s.interrupt != nil {
-		s.interrupt()
-	}
-	s.changed.Broadcast()
 }
 
-// takeRevocation reports, once, that the lease has ended. Only the reader calls it.
-func (s *Source) takeRevocation() bool {
-	if s.checkLease(); !s.revoked {
+// expire ends a lease whose proof has run out, and reports whether it did.
+func (l *lease) expire(now time.Time) bool {
+	if !l.held() || l.proven(now) {
 		return false
 	}
-	s.revoked = false
-	s.batcher.Rewind()
-	s.changed.Broadcast()
+	l.revoke()
 	return true
 }
 
-// await waits until done reports true, or for the timeout.
-func (s *Source) await(timeout time.Duration, done func() bool) bool {
-	late := false
-	defer time.AfterFunc(timeout, func() { s.update(func() { late = true }) }).Stop()
-	for !done() && !late {
-		s.changed.Wait()
+// distrust ends the lease, and lets none open before the next heartbeat.
+func (l *lease) distrust() {
+	l.until = time.Time{}
+	l.revoke()
+}
+
+// open starts a lease if one is due, and reports whether it did.
+func (l *lease) open(now time.Time) bool {
+	return !l.handingOver && l.proven(now) && l.move(phaseNone, phaseClean)
+}
+
+// use notes that the reader is given something to commit.
+func (l *lease) use() { l.move(phaseClean, phaseDirty) }
+
+func (l *lease) commit() {
+	l.move(phaseDirty, phaseClean)
+	l.move(phaseClosing, phaseNone)
+}
+
+// retire ends the lease as soon as nothing is uncommitted.
+func (l *lease) retire() {
+	l.move(phaseClean, phaseNone)
+	l.move(phaseDirty, phaseClosing)
+}
+
+// revoke ends the lease at once.
+func (l *lease) revoke() {
+	l.retire()
+	l.move(phaseClosing, phaseRevoked)
+}
+
+// acknowledge reports, once, that the lease was revoked.
+func (l *lease) acknowledge() bool { return l.move(phaseRevoked, phaseNone) }
+
+func (l *lease) move(from, to phase) bool {
+	if l.phase != from {
+		return false
 	}
-	return done()
+	l.phase = to
+	return true
 }

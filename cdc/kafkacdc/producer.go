@@ -8,7 +8,6 @@ import (
 	"math"
 	"net"
 	"strconv"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -49,7 +48,7 @@ type producer struct {
 	squeeze bool
 
 	client  *client // nil after a failure, as only a new one is sure to hold nothing
-	absence absence
+	missing missingTopic
 	limit   atomic.Int32 // the topic's, or 0 until it is known
 	dialErr atomic.Pointer[error]
 	closed  bool
@@ -59,7 +58,7 @@ func (p *producer) init(config string) error {
 	if err := p.endpoint.init(config); err != nil {
 		return err
 	}
-	p.absence.patience = orderedTopicPatience
+	p.missing.patience = orderedTopicPatience
 	return p.makeClient()
 }
 
@@ -121,7 +120,7 @@ func (p *producer) connect(ctx context.Context) error {
 	if err == nil {
 		p.limit.Store(int32(min(max(limit, 512), largestBatch)))
 	}
-	return p.absence.classify(p.topic, err)
+	return p.missing.classify(p.topic, err)
 }
 
 // topicLimit assumes Kafka's default if the user may not read the topic's settings.
@@ -144,17 +143,10 @@ func (p *producer) topicLimit(ctx context.Context) (int64, error) {
 // send returns once the messages are durable. After an error none is sent any
 // more, though some may have been, and their bytes must not be reused.
 func (p *producer) send(ctx context.Context, messages []message) error {
-	if p.closed {
-		return errClosed
-	}
 	var sent *flight
 	err := p.retry.Do(ctx, p.logger, "write to Kafka", func() error {
-		if p.client == nil || p.limit.Load() == 0 {
-			ctx, cancel := context.WithTimeout(ctx, requestTimeout)
-			defer cancel()
-			if err := p.connect(ctx); err != nil {
-				return err
-			}
+		if _, err := p.room(ctx); err != nil {
+			return err
 		}
 		if sent == nil {
 			sent = p.launch(ctx, messages)
@@ -163,12 +155,13 @@ func (p *producer) send(ctx context.Context, messages []message) error {
 		if err := p.await(ctx, sent); err != nil {
 			return err
 		}
-		err := sent.failure()
-		if err != nil {
-			p.disconnect()
-			sent = nil
+		failure := sent.failure.Load()
+		if failure == nil {
+			return nil
 		}
-		return classify(err)
+		p.disconnect()
+		sent = nil
+		return classify(*failure)
 	})
 	if err != nil {
 		p.disconnect()
@@ -179,28 +172,14 @@ func (p *producer) send(ctx context.Context, messages []message) error {
 
 // flight counts the answers to one attempt.
 type flight struct {
-	mu       sync.Mutex
-	answered int
-	err      error
+	answered atomic.Int64
+	failure  atomic.Pointer[error] // the first
 }
 
 func (f *flight) answer(_ *kgo.Record, err error) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	f.answered++
-	f.err = cmp.Or(f.err, err)
-}
-
-func (f *flight) progress() int {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	return f.answered
-}
-
-func (f *flight) failure() error {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	return f.err
+	if f.answered.Add(1); err != nil {
+		f.failure.CompareAndSwap(nil, new(err))
+	}
 }
 
 func (p *producer) launch(ctx context.Context, messages []message) *flight {
@@ -216,16 +195,16 @@ func (p *producer) launch(ctx context.Context, messages []message) *flight {
 // await waits for a flight's answers for as long as they keep coming.
 func (p *producer) await(ctx context.Context, f *flight) error {
 	for {
-		before := f.progress()
+		before := f.answered.Load()
 		patience, cancel := context.WithTimeout(ctx, stallTimeout)
 		err := p.client.Flush(patience)
 		cancel()
 		switch {
-		case ctx.Err() != nil && (err != nil || f.failure() != nil):
+		case ctx.Err() != nil && (err != nil || f.failure.Load() != nil):
 			return ctx.Err()
-		case err == nil || f.failure() != nil:
+		case err == nil || f.failure.Load() != nil:
 			return nil
-		case f.progress() == before:
+		case f.answered.Load() == before:
 			stall := errors.New("no record was acknowledged; the broker is down, or has too few in-sync replicas")
 			if cause := p.dialErr.Load(); cause != nil && *cause != nil {
 				stall = *cause

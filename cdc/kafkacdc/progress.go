@@ -1,6 +1,7 @@
 package kafkacdc
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -8,9 +9,6 @@ import (
 
 	"github.com/dimflow/dimflow/cdc/internal/batcher"
 )
-
-// offsets has an offset for each partition.
-type offsets map[int32]int64
 
 // partition is how far a source is in a partition. Each offset is that of the
 // next record: committed <= delivered <= queued.
@@ -21,8 +19,8 @@ type partition struct {
 	end                  int64 // the last stable offset
 }
 
-// snapshot is the topic's last stable offsets at one time.
-type snapshot struct {
+// topicEnds is the last stable offsets, as asked for at one time.
+type topicEnds struct {
 	at   time.Time
 	ends offsets
 }
@@ -36,11 +34,28 @@ type progress struct {
 	// rewinding says that franz-go is ahead of the queue, and must be set back.
 	rewinding bool
 
-	target *snapshot // the next CurrentAt
+	target *topicEnds // the next CurrentAt
 
 	stops     offsets // where Once ends; nil otherwise
 	elsewhere offsets // how far the group is known to have come, for Once
-	joined    bool
+}
+
+// assign adds partitions whose first offsets are yet to be found.
+func (p *progress) assign(ids []int32) {
+	for _, id := range ids {
+		p.owned[id] = new(partition)
+	}
+}
+
+// observe notes the topic's ends. Once stops at the first.
+func (p *progress) observe(now topicEnds, once bool) {
+	if once && p.stops == nil {
+		p.stops = now.ends
+	}
+	p.target = cmp.Or(p.target, &now)
+	for id, part := range p.owned {
+		part.end = max(part.end, now.ends[id])
+	}
 }
 
 func (p *progress) place(id int32, at kgo.EpochOffset, end int64) {
@@ -49,6 +64,22 @@ func (p *progress) place(id int32, at kgo.EpochOffset, end int64) {
 
 func (p *progress) hasRoom() bool {
 	return len(p.queue) < batcher.MaxRows && p.queueBytes < batcher.MaxBytes
+}
+
+// accept queues fetched records or, if they are from before a rewind, returns
+// the offsets to go back to.
+func (p *progress) accept(fetches kgo.Fetches) (back map[int32]kgo.EpochOffset) {
+	if !p.rewinding {
+		fetches.EachPartition(func(f kgo.FetchTopicPartition) { p.enqueue(f.Partition, f.Records, f.LastStableOffset) })
+		return nil
+	}
+	p.rewinding, back = false, map[int32]kgo.EpochOffset{}
+	for id, part := range p.owned {
+		if part.placed {
+			back[id] = part.committed
+		}
+	}
+	return back
 }
 
 // enqueue takes fetched records of one partition, up to where Once ends.
@@ -60,7 +91,7 @@ func (p *progress) enqueue(id int32, records []*kgo.Record, end int64) {
 	part.end = max(part.end, end)
 	for _, r := range records {
 		if p.stops != nil && r.Offset >= p.stops[id] {
-			p.skipTo(id, p.stops[id])
+			p.skip(id, part.queued, p.stops[id])
 			return
 		}
 		if r.Offset >= part.queued {
@@ -71,11 +102,22 @@ func (p *progress) enqueue(id int32, records []*kgo.Record, end int64) {
 	}
 }
 
-// skipTo moves a partition over offsets that hold nothing to deliver.
-func (p *progress) skipTo(id int32, offset int64) {
-	if part := p.owned[id]; part.queued < offset {
-		p.queue = append(p.queue, &kgo.Record{Partition: id, Offset: offset - 1, LeaderEpoch: -1})
-		part.queued = offset
+// starved returns where each partition stands that is short of its end, with nothing queued.
+func (p *progress) starved() offsets {
+	found := offsets{}
+	for id, part := range p.owned {
+		if part.placed && len(p.queue) == 0 && part.queued < p.wanted(id) {
+			found[id] = part.queued
+		}
+	}
+	return found
+}
+
+// skip moves a partition that is still at from over offsets that hold nothing to deliver.
+func (p *progress) skip(id int32, from, to int64) {
+	if part := p.owned[id]; part != nil && part.placed && part.queued == from && !p.rewinding && from < min(to, p.wanted(id)) {
+		part.queued = min(to, p.wanted(id))
+		p.queue = append(p.queue, &kgo.Record{Partition: id, Offset: part.queued - 1, LeaderEpoch: -1})
 	}
 }
 
@@ -101,7 +143,7 @@ func (p *progress) uncommitted() map[int32]kgo.EpochOffset {
 	return moved
 }
 
-func (p *progress) markCommitted() {
+func (p *progress) commit() {
 	for _, part := range p.owned {
 		part.committed = part.delivered
 	}
@@ -169,10 +211,18 @@ func (p *progress) isCurrent() bool {
 	return p.target != nil && len(p.owned) > 0 && p.reached(p.target.ends)
 }
 
+// takeCurrent returns a time as of which all is delivered, once, or else zero.
+func (p *progress) takeCurrent() (at time.Time) {
+	if p.isCurrent() {
+		at, p.target = p.target.at, nil
+	}
+	return at
+}
+
 // finished reports whether Once is over. That its own partitions are done is
 // not enough: a new member has none at first, and another may die.
 func (p *progress) finished() bool {
-	if p.stops == nil || !p.joined || !p.reached(p.stops) {
+	if p.stops == nil || !p.reached(p.stops) {
 		return false
 	}
 	for id, stop := range p.stops {

@@ -6,10 +6,7 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
-	"sync"
-	"time"
 
-	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/dimflow/dimflow/cdc"
@@ -76,83 +73,31 @@ type SourceStats struct {
 // A partition is not handed to another member while anything delivered is
 // uncommitted, unless the [cdc.Batch.Lease] has ended first.
 type Source struct {
-	endpoint
-	group   string
-	startup Startup
-	once    bool
-	client  *client
-	admin   *kadm.Client
-	grace   time.Duration // for a commit that a rebalance waits for
-	trust   time.Duration // for which a heartbeat proves membership
-
-	life    context.Context
-	stop    context.CancelFunc
-	workers sync.WaitGroup
-	started bool
+	config  SourceConfig
+	state   *state
+	session *session
 	batcher batcher.Batcher
-
-	mu      sync.Mutex
-	changed sync.Cond // anything below has
-	progress
-	membership
-	err   error // final
-	stats SourceStats
 }
 
 var errClosed = errors.New("kafkacdc: already closed")
 
 // NewSource returns a source. Close it to leave the group.
-func NewSource(config SourceConfig) (*Source, error) {
-	s := &Source{
-		endpoint: endpoint{config.Brokers, config.Topic, config.Options, config.Retry, config.Logger},
-		group:    config.Group,
-		startup:  config.Startup,
-		once:     config.Once,
-		batcher:  batcher.Batcher{Decoder: config.Decoder},
-		progress: progress{owned: map[int32]*partition{}},
-	}
-	s.changed.L = &s.mu
-	if err := s.init("SourceConfig"); err != nil {
+func NewSource(config SourceConfig) (_ *Source, err error) {
+	e := endpoint{config.Brokers, config.Topic, config.Options, config.Retry, config.Logger}
+	if err := e.init("SourceConfig"); err != nil {
 		return nil, err
 	}
 	if config.Decoder == nil {
 		return nil, errors.New("kafkacdc: SourceConfig.Decoder is required")
 	}
-	if err := s.makeClient(); err != nil {
+	if config.Group != "" {
+		e.logger = e.logger.With("group", config.Group)
+	}
+	s := &Source{config: config, state: newState(e.logger), batcher: batcher.Batcher{Decoder: config.Decoder}}
+	if s.session, err = newSession(e, config, s.state); err != nil {
 		return nil, err
 	}
-	s.life, s.stop = context.WithCancel(context.Background())
 	return s, nil
-}
-
-func (s *Source) makeClient() (err error) {
-	sizer := new(fetchSizer)
-	defaults := []kgo.Opt{
-		kgo.FetchMaxBytes(firstFetchSize),
-		kgo.FetchMaxWait(500 * time.Millisecond),
-		kgo.MaxDecompressBatchBytes(128 << 20),
-	}
-	fixed := []kgo.Opt{
-		kgo.FetchIsolationLevel(kgo.ReadCommitted()),
-		kgo.KeepControlRecords(), // Or the offset would stop short of a transaction's end.
-		kgo.ConsumeResetOffset(kgo.NoResetOffset()),
-		kgo.WithHooks(sizer),
-	}
-	if s.group != "" {
-		defaults, fixed = append(defaults, kgo.HeartbeatInterval(time.Second)), append(fixed, s.groupOptions()...)
-	}
-	if s.client, err = s.newClient(defaults, fixed); err != nil {
-		return err
-	}
-	if s.client.OptValue(kgo.ConsumerGroup) != s.group || s.client.OptValue(kgo.ServerSideBalancer) == true || len(s.client.GetConsumeTopics()) > 0 {
-		s.client.close()
-		return errors.New("kafkacdc: SourceConfig.Options must not name a group or topics, or ask for kgo.ServerSideBalancer")
-	}
-	sizer.manage(s.client.Client)
-	s.admin = kadm.NewClient(s.client.Client)
-	session, rebalance := s.client.OptValue(kgo.SessionTimeout).(time.Duration), s.client.OptValue(kgo.RebalanceTimeout).(time.Duration)
-	s.grace, s.trust = rebalance/4, min(session, rebalance)*9/10
-	return nil
 }
 
 // Select implements [cdc.Selector]. It holds from the next call of Next on.
@@ -162,72 +107,73 @@ func (s *Source) Select(selection cdc.Selection) { s.batcher.Selection = selecti
 // once a second, whose CurrentAt speaks for the partitions that this source reads.
 func (s *Source) Next(ctx context.Context) (cdc.Batch, error) {
 	s.batcher.SelectFrom(ctx)
-	defer context.AfterFunc(ctx, func() { s.update(func() {}) })()
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if !s.started && s.err == nil {
-		s.started = true
-		s.workers.Go(s.watch)
+	st, progress := s.state, &s.state.progress
+	defer context.AfterFunc(ctx, st.wake)()
+	st.mu.Lock()
+	defer st.mu.Unlock()
+	if st.err == nil {
+		s.session.start()
 	}
 	for {
-		switch {
-		case s.takeRevocation():
+		switch st.enforce(); {
+		case !errors.Is(st.err, errClosed) && s.acknowledge():
 			return cdc.Batch{}, cdc.ErrRevoked
-		case s.err != nil:
-			return cdc.Batch{}, s.err
+		case st.err != nil:
+			return cdc.Batch{}, st.err
 		case ctx.Err() != nil:
 			return cdc.Batch{}, ctx.Err()
-		case s.leaving && s.lease != nil:
-			return s.seal(s.batcher.Take(false)), nil
-		case s.leaving || !s.isMember():
-		case len(s.queue) > 0:
-			if batch, ok := s.deliver(); ok {
-				return batch, nil
+		case st.lease.phase == phaseClosing:
+			return s.take(), nil // It asks for the commit.
+		case !st.openLease():
+		case len(progress.queue) > 0:
+			if s.decodeQueue() {
+				return s.take(), nil
 			}
 			continue
-		case s.finished():
+		case progress.finished():
 			return cdc.Batch{}, io.EOF
-		case s.isCurrent():
-			return s.seal(s.batcher.Take(s.lease != nil && s.backlog())), nil
+		case progress.isCurrent():
+			return s.take(), nil
 		}
-		s.changed.Wait()
+		st.changed.Wait()
 	}
 }
 
-// deliver makes a batch of the queue's head. It unlocks while the user's code
-// runs, and reports false if the records were revoked meanwhile.
-func (s *Source) deliver() (cdc.Batch, bool) {
-	first := s.lease == nil
-	if first {
-		s.lease = newLease(&s.confirmed)
+// acknowledge reports, once, that the lease was revoked. It needs the lock.
+func (s *Source) acknowledge() bool {
+	if !s.state.lease.acknowledge() {
+		return false
 	}
-	records := s.queue
-	s.mu.Unlock()
-	taken, decoded := s.decode(records)
-	s.mu.Lock()
-	if s.checkLease(); s.revoked {
+	s.batcher.Rewind()
+	s.state.changed.Broadcast()
+	return true
+}
+
+// decodeQueue fills the batch from the queue's head. It unlocks while the user's
+// code runs, and reports false if the records were revoked meanwhile.
+func (s *Source) decodeQueue() bool {
+	st := s.state
+	st.lease.use()
+	records := st.progress.queue
+	var taken, decoded int
+	st.unlocked(func() { taken, decoded = s.decode(records) })
+	if !st.lease.held() {
 		s.batcher.Take(false)
-		if first {
-			s.takeRevocation() // The reader has nothing to drop.
-		}
-		return cdc.Batch{}, false
+		return false
 	}
-	s.dequeue(taken)
-	s.changed.Broadcast()
-	batch := s.batcher.Take(!s.leaving && s.backlog())
-	s.stats.Records += decoded
-	s.stats.Changes += int64(len(batch.Changes))
-	s.stats.Rejects += int64(len(batch.Rejects))
-	return s.seal(batch), true
+	st.progress.dequeue(taken)
+	st.stats.Records += int64(decoded)
+	st.changed.Broadcast()
+	return true
 }
 
-func (s *Source) decode(records []*kgo.Record) (taken int, decoded int64) {
+func (s *Source) decode(records []*kgo.Record) (taken, decoded int) {
 	for ; taken < len(records) && !s.batcher.Full(); taken++ {
 		r := records[taken]
 		if len(r.Value) == 0 || r.Attrs.IsControl() {
 			continue
 		}
-		if !s.batcher.Add(r.Value, cdc.Position{Medium: cdc.InTopic, Name: s.topic, Partition: r.Partition, Offset: r.Offset}) {
+		if !s.batcher.Add(r.Value, cdc.Position{Medium: cdc.InTopic, Name: s.config.Topic, Partition: r.Partition, Offset: r.Offset}) {
 			break
 		}
 		decoded++
@@ -235,86 +181,62 @@ func (s *Source) decode(records []*kgo.Record) (taken int, decoded int64) {
 	return taken, decoded
 }
 
-func (s *Source) seal(batch cdc.Batch) cdc.Batch {
-	if s.lease != nil && s.group != "" {
-		batch.Lease = s.lease
-	}
-	if s.isCurrent() {
-		batch.CurrentAt, s.target = s.target.at, nil
+// take returns the batch. It needs the lock, and a lease that is held.
+func (s *Source) take() cdc.Batch {
+	st := s.state
+	batch := s.batcher.Take(st.lease.phase == phaseDirty && st.progress.backlog())
+	st.stats.Changes += int64(len(batch.Changes))
+	st.stats.Rejects += int64(len(batch.Rejects))
+	if batch.CurrentAt = st.progress.takeCurrent(); s.config.Group != "" {
+		batch.Lease = st.context
 	}
 	return batch
 }
 
 // Commit implements [cdc.Source]. It returns once Kafka has stored the offsets.
-func (s *Source) Commit(ctx context.Context) error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.takeRevocation() {
-		return cdc.ErrRevoked
-	}
-	if s.life.Err() != nil {
-		return errClosed
-	}
-	if offsets := s.uncommitted(); len(offsets) > 0 && s.group != "" {
-		lease := s.lease
-		s.mu.Unlock()
-		err := s.commitUnder(ctx, lease, offsets)
-		s.mu.Lock()
-		if isExpelled(err) {
-			s.distrust()
+func (s *Source) Commit(ctx context.Context) (err error) {
+	st := s.state
+	st.update(func() {
+		if errors.Is(st.err, errClosed) {
+			err = errClosed
+			return
 		}
-		if s.takeRevocation() {
-			return cdc.ErrRevoked
+		if moved, lease := st.progress.uncommitted(), st.context; len(moved) > 0 && s.config.Group != "" {
+			st.unlocked(func() { err = s.session.member.commit(ctx, lease, moved) })
 		}
-		if err != nil {
-			return fmt.Errorf("group %s: %w", s.group, err)
+		switch {
+		case s.acknowledge():
+			err = cdc.ErrRevoked
+		case err != nil:
+			err = fmt.Errorf("group %s: %w", s.config.Group, err)
+		default:
+			st.progress.commit()
+			st.lease.commit()
+			s.batcher.Committed()
 		}
-	}
-	s.markCommitted()
-	s.batcher.Committed()
-	s.lease = nil
-	s.changed.Broadcast()
-	return nil
+	})
+	return err
 }
 
 // Stats returns a snapshot. It is safe to call from any goroutine.
-func (s *Source) Stats() SourceStats {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	stats := s.stats
-	stats.Partitions, stats.Lag = len(s.owned), s.lag()
+func (s *Source) Stats() (stats SourceStats) {
+	s.state.view(func() {
+		stats = s.state.stats
+		stats.Partitions, stats.Lag = len(s.state.progress.owned), s.state.progress.lag()
+	})
 	return stats
 }
 
 // Close leaves the group and commits nothing. In an outage it takes a few seconds.
 func (s *Source) Close() error {
-	if s.life.Err() != nil {
-		return nil
+	st, open := s.state, false
+	st.update(func() {
+		open, st.err = !errors.Is(st.err, errClosed), errClosed
+		st.lease.join("")
+	})
+	if open {
+		s.session.close()
+		st.update(func() { st.stats.Reachable = false })
 	}
-	s.update(func() {
-		s.stop()
-		s.distrust()
-		s.err, s.revoked = errClosed, false
-	})
-	s.workers.Wait()
-	s.client.close()
-	s.update(func() { s.stats.Reachable = false })
 	return nil
-}
-
-// update changes the state, and wakes those who wait on it.
-func (s *Source) update(change func()) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	change()
-	s.changed.Broadcast()
-}
-
-// fail ends the stream, unless it has ended already.
-func (s *Source) fail(err error) {
-	s.update(func() {
-		if s.err == nil {
-			s.err = fmt.Errorf("read from Kafka: %w", err)
-		}
-	})
 }

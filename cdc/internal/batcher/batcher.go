@@ -23,9 +23,6 @@ type Batcher struct {
 	Decoder   cdc.Decoder
 	Selection cdc.Selection
 
-	// Explain, if not nil, may improve on the decoder's error for a record.
-	Explain func(record []byte, err error) error
-
 	carried *cdc.Selection // the last that a context brought
 	changes []cdc.Change
 	rejects cdc.Rejects
@@ -54,9 +51,6 @@ func (b *Batcher) Add(record []byte, at cdc.Position) (done bool) {
 	start := len(b.changes)
 	changes, err := b.Decoder.Decode(b.changes, record, b.Selection.Tables)
 	if err != nil {
-		if b.Explain != nil {
-			err = b.Explain(record, err)
-		}
 		b.Reject(record, at, err)
 		return true
 	}

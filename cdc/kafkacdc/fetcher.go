@@ -14,63 +14,52 @@ import (
 	"github.com/dimflow/dimflow/cdc/internal/batcher"
 )
 
-// fetch fills the queue. It has a goroutine of its own because a poll ignores
+// fetcher fills the queue. It has a goroutine of its own because a poll ignores
 // its context while a rebalance waits, and the rebalance waits for the reader.
-func (s *Source) fetch() {
-	for {
-		ctx, interrupt := context.WithCancel(s.life)
-		s.mu.Lock()
-		for !s.hasRoom() && s.life.Err() == nil {
-			s.changed.Wait()
-		}
-		if s.interrupt = interrupt; s.rewinding {
-			interrupt()
-		}
-		s.mu.Unlock()
+type fetcher struct {
+	kafka         *topicClient
+	state         *state
+	sessionFailed func(error) error // judges the errors that are the group's
+}
 
-		// Even a poll that is interrupted holds rebalances off until they are allowed.
-		fetches := s.client.PollRecords(ctx, batcher.MaxRows)
-		interrupt()
-		if back := s.accept(fetches); len(back) > 0 {
-			s.client.SetOffsets(map[string]map[int32]kgo.EpochOffset{s.topic: back})
-		}
-		s.client.AllowRebalance()
-
-		if s.life.Err() != nil {
-			return
-		}
-		for _, failure := range fetches.Errors() {
-			if err := s.judge(failure); err != nil {
-				s.fail(err)
+func (f *fetcher) run(ctx context.Context) {
+	for ctx.Err() == nil {
+		for _, failure := range f.poll(ctx).Errors() {
+			if err := f.judge(failure); err != nil {
+				f.state.fail(err)
 				return
 			}
 		}
 	}
 }
 
-// accept queues fetched records or, if they are from before a rewind, returns
-// the offsets to go back to.
-func (s *Source) accept(fetches kgo.Fetches) (back map[int32]kgo.EpochOffset) {
-	s.update(func() {
-		if !s.rewinding {
-			fetches.EachPartition(func(p kgo.FetchTopicPartition) { s.enqueue(p.Partition, p.Records, p.LastStableOffset) })
-			return
-		}
-		s.rewinding, back = false, map[int32]kgo.EpochOffset{}
-		for id, part := range s.owned {
-			if part.placed {
-				back[id] = part.committed
-			}
+// poll queues one fetch. If that is from before a rewind, it sets franz-go back instead.
+func (f *fetcher) poll(ctx context.Context) kgo.Fetches {
+	s := f.state
+	poll, end := context.WithCancel(ctx)
+	defer end()
+	s.view(func() {
+		s.await(ctx, s.progress.hasRoom)
+		if s.endPoll = end; s.progress.rewinding {
+			end()
 		}
 	})
-	return back
+	// Even a poll that is interrupted holds rebalances off until they are allowed.
+	defer f.kafka.client.AllowRebalance()
+	fetches := f.kafka.client.PollRecords(poll, batcher.MaxRows)
+	var back map[int32]kgo.EpochOffset
+	s.update(func() { back = s.progress.accept(fetches) })
+	if len(back) > 0 {
+		f.kafka.client.SetOffsets(map[string]map[int32]kgo.EpochOffset{f.kafka.topic: back})
+	}
+	return fetches
 }
 
-// judge returns a poll's error if it ends the stream. Outages are left to watch.
-func (s *Source) judge(failure kgo.FetchError) error {
+// judge returns a poll's error if it ends the stream. Outages are left to the watcher.
+func (f *fetcher) judge(failure kgo.FetchError) error {
 	err := failure.Err
 	if session, ok := errors.AsType[*kgo.ErrGroupSession](err); ok {
-		return s.sessionFailed(session.Err)
+		return f.sessionFailed(session.Err)
 	}
 	_, truncated := errors.AsType[*kgo.ErrDataLoss](err)
 	_, tooLarge := errors.AsType[*kgo.ErrDecompressTooLarge](err)
@@ -80,14 +69,14 @@ func (s *Source) judge(failure kgo.FetchError) error {
 	case errors.Is(err, context.Canceled):
 		return nil
 	case truncated, errors.Is(err, kerr.OffsetOutOfRange), errors.Is(err, kerr.UnknownTopicID):
-		return s.lostRecords(fmt.Errorf("partition %d: %w", failure.Partition, err))
+		return f.kafka.lostRecords(fmt.Sprintf("partition %d: %v", failure.Partition, err))
 	case tooLarge:
 		return fmt.Errorf("raise kgo.MaxDecompressBatchBytes, or have the producer send smaller batches: %w", err)
 	case network, hungUp, kgo.IsRetryableBrokerErr(err), kerr.IsRetriable(err) && !errors.Is(err, kerr.CorruptMessage):
-		s.logger.Warn("cannot fetch from Kafka; retrying", "partition", failure.Partition, "error", err)
+		f.kafka.logger.Warn("cannot fetch from Kafka; retrying", "partition", failure.Partition, "error", err)
 		return nil
 	default:
-		return fmt.Errorf("%s partition %d: %w", s.topic, failure.Partition, err)
+		return fmt.Errorf("%s partition %d: %w", f.kafka.topic, failure.Partition, err)
 	}
 }
 

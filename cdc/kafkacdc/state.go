@@ -1,0 +1,122 @@
+package kafkacdc
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"log/slog"
+	"sync"
+	"time"
+)
+
+// state is what a source's goroutines share. It gives the lease its clock, and
+// carries out what the lease decides.
+type state struct {
+	logger *slog.Logger
+
+	mu       sync.Mutex
+	changed  sync.Cond // anything below has
+	lease    lease
+	progress progress
+	context  *leaseContext // nil unless the lease is held
+	endPoll  func()        // interrupts the fetcher
+	err      error         // final
+	stats    SourceStats
+}
+
+func newState(logger *slog.Logger) *state {
+	s := &state{logger: logger, progress: progress{owned: map[int32]*partition{}}, endPoll: func() {}}
+	s.changed.L = &s.mu
+	return s
+}
+
+// leaseContext is a lease as the reader sees it. It looks at the clock when it is
+// asked: a process that wakes from a pause may well ask before any timer has run.
+type leaseContext struct {
+	context.Context
+	end   context.CancelFunc
+	state *state
+}
+
+func (c *leaseContext) Err() error            { c.state.view(func() {}); return c.Context.Err() }
+func (c *leaseContext) Done() <-chan struct{} { c.state.view(func() {}); return c.Context.Done() }
+
+// view runs f under the lock, with the lease up to date.
+func (s *state) view(f func()) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.enforce()
+	f()
+}
+
+// update changes the state, and wakes those who wait on it.
+func (s *state) update(change func()) {
+	s.view(func() {
+		change()
+		s.enforce()
+		s.changed.Broadcast()
+	})
+}
+
+func (s *state) wake() { s.update(func() {}) }
+
+// fail ends the stream, unless it has ended already.
+func (s *state) fail(err error) {
+	s.update(func() { s.err = cmp.Or(s.err, fmt.Errorf("read from Kafka: %w", err)) })
+}
+
+// The methods below need the lock.
+
+// unlocked runs f, which may block or be the user's code, without the lock.
+func (s *state) unlocked(f func()) {
+	s.mu.Unlock()
+	defer s.enforce()
+	defer s.mu.Lock()
+	f()
+}
+
+// await waits until done reports true, or ctx ends.
+func (s *state) await(ctx context.Context, done func() bool) bool {
+	defer context.AfterFunc(ctx, s.wake)()
+	for s.enforce(); !done(); s.enforce() {
+		if ctx.Err() != nil {
+			return false
+		}
+		s.changed.Wait()
+	}
+	return true
+}
+
+func (s *state) awaitFor(ctx context.Context, timeout time.Duration, done func() bool) bool {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	return s.await(ctx, done)
+}
+
+// openLease reports whether the reader has a lease, and starts one if it is due.
+func (s *state) openLease() bool {
+	if s.lease.open(time.Now()) {
+		s.context = &leaseContext{state: s}
+		s.context.Context, s.context.end = context.WithCancel(context.Background())
+	}
+	return s.context != nil
+}
+
+// enforce ends the context of a lease that has ended. If anything was uncommitted
+// under it, every partition goes back to its commit.
+func (s *state) enforce() {
+	if s.lease.expire(time.Now()) {
+		s.logger.Warn("the group has not been heard from, so its partitions may move; giving up what is uncommitted", "for", s.lease.trust)
+	}
+	if s.context == nil || s.lease.held() {
+		return
+	}
+	s.context.end()
+	s.context = nil
+	if s.lease.phase == phaseRevoked {
+		s.stats.Revocations++
+		s.progress.rewind()
+		s.endPoll()
+	}
+	s.changed.Broadcast()
+}

@@ -1,0 +1,127 @@
+package kafkacdc
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/dimflow/dimflow/internal/util/pause"
+)
+
+const watchInterval = time.Second
+
+// watcher asks Kafka for the topic's ends. franz-go retries fetches in silence,
+// so this is what notices an outage, and what keeps the lag true while the
+// reader does not read.
+type watcher struct {
+	kafka  *topicClient
+	state  *state
+	placer *placer
+	once   bool
+
+	missing missingTopic
+	topicID kadm.TopicID
+	stalled offsets // the partitions that were short of their ends at the last check
+}
+
+// run checks until ctx or the stream ends, and calls found after each good check.
+func (w *watcher) run(ctx context.Context, found func()) {
+	for ; ctx.Err() == nil; _ = pause.For(ctx, watchInterval) {
+		err := w.kafka.request(ctx, "reach Kafka", func(ctx context.Context) error {
+			err := w.check(ctx)
+			w.state.update(func() { w.state.stats.Reachable = err == nil })
+			return w.missing.classify(w.kafka.topic, err)
+		})
+		if err != nil {
+			w.state.fail(err)
+			return
+		}
+		found()
+	}
+}
+
+func (w *watcher) check(ctx context.Context) error {
+	asked := time.Now()
+	ends, err := w.kafka.list(ctx, w.kafka.admin.ListCommittedOffsets)
+	if err != nil {
+		return err
+	}
+	topics, err := w.kafka.admin.ListTopics(ctx, w.kafka.topic)
+	if err != nil {
+		return err
+	}
+	// In a topic that was deleted and made again, the old offsets may well be in range.
+	topic := topics[w.kafka.topic]
+	if w.topicID = cmp.Or(w.topicID, topic.ID); cmp.Or(topic.ID, w.topicID) != w.topicID {
+		return w.kafka.lostRecords("the topic has a new id")
+	}
+	w.state.update(func() { w.state.progress.observe(topicEnds{asked, ends}, w.once) })
+	if w.kafka.group == "" {
+		err = w.takePartitions(ctx, ends)
+	} else if w.once {
+		err = w.checkOthers(ctx)
+	}
+	if err != nil {
+		return err
+	}
+	return w.skipEmptyOffsets(ctx, topic)
+}
+
+// takePartitions has a source with no group read those that it does not yet.
+func (w *watcher) takePartitions(ctx context.Context, ends offsets) error {
+	added := map[int32]kgo.Offset{}
+	w.state.view(func() {
+		for id := range ends {
+			if w.state.progress.owned[id] == nil {
+				added[id] = kgo.NewOffset()
+			}
+		}
+	})
+	if len(added) == 0 {
+		return nil
+	}
+	if err := w.placer.place(ctx, added); err != nil {
+		return err
+	}
+	w.placer.startup = StartEarliest() // A partition that is added later is read whole.
+	w.state.update(func() { w.state.lease.join("the only reader") })
+	w.kafka.client.AddConsumePartitions(map[string]map[int32]kgo.Offset{w.kafka.topic: added})
+	return nil
+}
+
+// checkOthers finds how far the other members are, which Once waits for.
+func (w *watcher) checkOthers(ctx context.Context) error {
+	done, err := w.kafka.list(ctx, w.kafka.admin.ListStartOffsets)
+	if err != nil {
+		return err
+	}
+	stored, err := w.kafka.groupOffsets(ctx)
+	if err == nil {
+		maps.Copy(done, stored)
+		w.state.update(func() { w.state.progress.elsewhere = done })
+	}
+	return err
+}
+
+// skipEmptyOffsets moves on the partitions that have stood still short of their
+// end. What is left of them may be aborted or compacted away, and franz-go passes
+// over that without a word.
+func (w *watcher) skipEmptyOffsets(ctx context.Context, topic kadm.TopicDetail) error {
+	before := w.stalled
+	w.state.view(func() { w.stalled = w.state.progress.starved() })
+	for id, from := range w.stalled {
+		if last, ok := before[id]; !ok || last != from {
+			continue
+		}
+		to, err := w.kafka.nextRecord(ctx, topic, id, from)
+		if err != nil {
+			return err
+		}
+		w.state.update(func() { w.state.progress.skip(id, from, to) })
+	}
+	return nil
+}
