@@ -20,9 +20,10 @@ const (
 	OpSchema                      // any other DDL statement: Schema
 	OpSnapshotStart               // the table's OpRead changes follow, among its other changes
 	OpSnapshotEnd                 // the table's snapshot is complete
+	OpUnlogged                    // rows may have changed with no row events: Unlogged. See [Selection.Unlogged]
 )
 
-var opNames = [...]string{"", "read", "insert", "update", "delete", "truncate", "schema", "snapshot-start", "snapshot-end"}
+var opNames = [...]string{"", "read", "insert", "update", "delete", "truncate", "schema", "snapshot-start", "snapshot-end", "unlogged"}
 
 // String returns the operation's name in lower case, such as "insert".
 func (op Op) String() string {
@@ -52,6 +53,9 @@ type Change struct {
 
 	// Schema is set for OpSchema, and for OpTruncate if the statement is known.
 	Schema *SchemaChange
+
+	// Unlogged is set for OpUnlogged.
+	Unlogged *Unlogged
 
 	// Time is when MySQL made the change, or when a snapshot read the row. It
 	// is no version: only the stream's order is.
@@ -99,6 +103,24 @@ type SchemaChange struct {
 
 	// Old is the layout before an AlterTable, under its old name, if known.
 	Old *Table
+}
+
+// Unlogged says which of a table's rows MySQL may have changed without logging
+// them, as DDL and foreign keys do. A reader that keeps them must read them again.
+// Its Change has a Time by which MySQL had made the change, so every row change
+// that came before has that Time or an earlier one.
+type Unlogged struct {
+	// Cause says what happened, for people. It holds no row values.
+	Cause string
+
+	// Columns are those whose values may have changed, by their names before and
+	// after. None means any column, and that rows may have come or gone.
+	Columns []string
+
+	// By, if not empty, narrows it to the rows whose columns of these names had,
+	// or now have, one of the tuples in Values.
+	By     []string
+	Values [][]Value
 }
 
 // SchemaAction says what a DDL statement did.

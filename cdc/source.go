@@ -43,6 +43,15 @@ type Batch struct {
 	// of them may start after that.
 	Lease context.Context
 
+	// Claim is the part of the stream that this reader has, or nil if the source
+	// cannot tell. It is a new pointer whenever that changes, or the reader goes
+	// back to its last commit.
+	Claim *Claim
+
+	// Reached holds, for each of the claim's parts that this batch moves on, the
+	// position of the next record.
+	Reached []Position
+
 	// State is for a source that wraps another to tell [RunConfig.Transform] what
 	// the batch was read under, such as one version of a broadcast state.
 	State any
@@ -83,6 +92,19 @@ type Selection struct {
 	// Again picks the tables to snapshot anew, though their tags match. It is
 	// asked once, when the selection is made.
 	Again TableFilter
+
+	// Unlogged asks for [OpUnlogged] changes, from a source that can tell. The
+	// reader then reads those rows again itself, and gets no snapshot for them.
+	Unlogged bool
+
+	// Heals says that the reader can make up for changes that the stream has lost.
+	// The source then goes on past a gap, and reports it in [Part.Gap].
+	Heals bool
+
+	// Receipt returns up to 200 bytes of ASCII for Commit to keep with a part's
+	// position. It comes back in [Part.Receipt], so that a reader can tell whether
+	// its store still holds what it held at that commit.
+	Receipt func(part int32) string
 }
 
 type selectionKey struct{}

@@ -1,0 +1,32 @@
+package cdc
+
+// Claim is the share of a stream that one reader has for a time. It must not
+// be modified.
+type Claim struct {
+	// Job names the position that the source keeps, such as a Kafka group and its
+	// topic. It is the same for every instance and run that shares the position,
+	// and empty if the position ends with the process.
+	Job string
+
+	// Total is how many parts the stream has. Changes are ordered only within one.
+	Total int
+
+	// Parts are this reader's, in the order of their indexes.
+	Parts []Part
+}
+
+// Part is a Kafka partition, or the whole of a binlog, as a reader took it up.
+type Part struct {
+	Index int32 // from 0, and a Position's Partition
+
+	// Start is the position of the first record to come under the claim.
+	Start Position
+
+	// Resumed says that Start is a committed position, and Receipt is what was
+	// kept with it, if anything: see [Selection.Receipt].
+	Resumed bool
+	Receipt string
+
+	// Gap, if not empty, says why changes before Start are lost: see [Selection.Heals].
+	Gap string
+}
