@@ -16,6 +16,9 @@ import (
 // Define defines the table, and publishes its indexes. If that makes the table
 // or changes its columns, it also clears all that is cached of it.
 func (v *Invalidator) Define(ctx context.Context, table dim.Table) (dim.Table, error) {
+	if dim.IsOwnTable(table.Name) {
+		return v.wrapped.Define(ctx, table)
+	}
 	name, columns := strings.ToUpper(table.Name), canonical(table.Columns)
 	// The note outlives a crash between the DDL and the clearing, after which the
 	// table would look unchanged.
@@ -81,6 +84,9 @@ func (v *Invalidator) warnOfUnknownColumns(table dim.Table) {
 // does so after a failure too, since some rows may be gone.
 func (v *Invalidator) Truncate(ctx context.Context, table string) error {
 	truncateErr := v.wrapped.Truncate(ctx, table)
+	if dim.IsOwnTable(table) {
+		return truncateErr
+	}
 	if ctx.Err() != nil {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(context.WithoutCancel(ctx), v.redis.timeout)

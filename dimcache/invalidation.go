@@ -16,6 +16,7 @@ type invalidation struct {
 	keys           staleKeys
 	underOldValues []string // Java's keys on other columns, for the rows as stored before
 	indexedTables  []string
+	rows           int64
 }
 
 func (v *Invalidator) planInvalidation(ctx context.Context, writes []dim.Write) (*invalidation, error) {
@@ -30,11 +31,11 @@ func (v *Invalidator) planInvalidation(ctx context.Context, writes []dim.Write) 
 	var values []string
 	for _, w := range writes {
 		layout := w.Row.Table()
-		if layout == nil || len(layout.Key) == 0 {
-			continue // The store refuses it.
-		}
 		k, ok := layouts[layout]
 		if !ok {
+			if !isCached(w) {
+				continue
+			}
 			k = keying{columns: keyColumns(layout), indexed: plan.addTable(v, strings.ToUpper(layout.Name))}
 			if k.forms = v.template.javaForms(layout.Name, k.columns); v.config.NoJavaReaders {
 				k.forms = k.forms[:1]
@@ -45,6 +46,7 @@ func (v *Invalidator) planInvalidation(ctx context.Context, writes []dim.Write) 
 			continue
 		}
 		plan.keys.addRow(k.forms, values)
+		plan.rows++
 		if k.indexed {
 			indexed[layout] = append(indexed[layout], w)
 		}

@@ -131,6 +131,9 @@ func NewInvalidator(store dim.Store, client rueidis.Client, config InvalidatorCo
 // Apply makes the writes, and then invalidates their rows. It does so after a
 // failed or cancelled write too, since any part of that may have been made.
 func (v *Invalidator) Apply(ctx context.Context, writes []dim.Write) ([]dim.Refusal, error) {
+	if !slices.ContainsFunc(writes, isCached) {
+		return v.wrapped.Apply(ctx, writes)
+	}
 	plan, err := v.planInvalidation(ctx, writes)
 	if err != nil {
 		return nil, err
@@ -143,11 +146,17 @@ func (v *Invalidator) Apply(ctx context.Context, writes []dim.Write) ([]dim.Refu
 	if err := v.invalidate(context.WithoutCancel(ctx), plan); err != nil {
 		return nil, errors.Join(writeErr, v.failed(err))
 	}
-	v.rows.Add(int64(len(writes)))
+	v.rows.Add(plan.rows)
 	if v.second != nil {
 		writeErr = cmp.Or(writeErr, v.second.add(ctx, plan.keys))
 	}
 	return refusals, writeErr
+}
+
+// isCached reports whether a cache may hold the row. Without a key, the store refuses it.
+func isCached(w dim.Write) bool {
+	layout := w.Row.Table()
+	return layout != nil && len(layout.Key) > 0 && !dim.IsOwnTable(layout.Name)
 }
 
 func (v *Invalidator) invalidate(ctx context.Context, plan *invalidation) error {

@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/dimflow/dimflow/cdc/dim"
+	"github.com/dimflow/dimflow/internal/store/ledgertable"
 	"github.com/dimflow/dimflow/internal/testenv"
 )
 
@@ -197,4 +198,36 @@ func secondDelete(t *testing.T, b backend) {
 	r.set(r.space+"dim_user:id:1", `{"NAME":"old"}`)
 	require.NoError(t, writer.Close())
 	assert.Empty(t, r.held(r.space+"dim_user:id:1"))
+}
+
+// fenceSpy notes the fence of each Apply.
+type fenceSpy struct {
+	dim.Store
+	seen *[]*dim.Fence
+}
+
+func (s fenceSpy) Apply(ctx context.Context, writes []dim.Write) ([]dim.Refusal, error) {
+	*s.seen = append(*s.seen, dim.FenceOf(ctx))
+	return s.Store.Apply(context.WithoutCancel(dim.WithFence(ctx, nil)), writes)
+}
+
+func TestOwnTablesPassStraightToTheStore(t *testing.T) {
+	r := newRig(t, singleBackend(t))
+	var seen []*dim.Fence
+	client, fence := &tap{Client: r.client}, &dim.Fence{Shares: []string{"job"}}
+	writer, ctx := r.newWriter(fenceSpy{r.store, &seen}, client, InvalidatorConfig{}), dim.WithFence(r.ctx, fence)
+	_, err := writer.Define(ctx, ledgertable.Table)
+	require.NoError(t, err)
+	for _, writes := range [][]dim.Write{nil, {ledgertable.Put("a", "b")}} {
+		_, err = writer.Apply(ctx, writes)
+		require.NoError(t, err)
+	}
+	require.NoError(t, writer.Truncate(r.ctx, ledgertable.Table.Name))
+	assert.Zero(t, client.trips.Load())
+	assert.Zero(t, writer.Stats())
+
+	_, err = writer.Apply(ctx, []dim.Write{ledgertable.Put("a", "b"), user("1", "Ann")})
+	require.NoError(t, err)
+	assert.EqualValues(t, 1, writer.Stats().Rows)
+	assert.Equal(t, []*dim.Fence{fence, fence, fence}, seen)
 }
