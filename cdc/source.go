@@ -40,7 +40,8 @@ type Batch struct {
 
 	// Lease, if not nil, ends when the source is about to lose the right to the
 	// changes delivered since the last commit, as in a Kafka rebalance. No write
-	// of them may start after that.
+	// of them may start after that. The batches of one Claim have one lease, which
+	// ends before another reader can have any of its parts, even with all committed.
 	Lease context.Context
 
 	// Claim is the part of the stream that this reader has, or nil if the source
@@ -103,7 +104,8 @@ type Selection struct {
 
 	// Receipt returns up to 200 bytes of ASCII for Commit to keep with a part's
 	// position. It comes back in [Part.Receipt], so that a reader can tell whether
-	// its store still holds what it held at that commit.
+	// its store still holds what it held at that commit. A new receipt is kept even if
+	// the position has not moved.
 	Receipt func(part int32) string
 }
 

@@ -102,3 +102,33 @@ func TestSelectionPassesAWrapper(t *testing.T) {
 	require.Len(t, batch.Changes, 1)
 	require.Same(t, items, batch.Changes[0].Table)
 }
+
+func TestSourceClaims(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		source, insert, receipt := &cdctest.Source{BatchSize: 1}, cdc.Change{Op: cdc.OpInsert, Table: items}, "first"
+		line := func(n int64) cdc.Position { return cdc.Position{Medium: cdc.InFile, Name: "cdctest", Offset: n} }
+		source.Select(cdc.Selection{Receipt: func(int32) string { return receipt }})
+		source.Add(insert, insert)
+		first := next(t, source, true, 1)
+		require.Equal(t, &cdc.Claim{Total: 1, Parts: []cdc.Part{{Start: line(1)}}}, first.Claim)
+		require.Equal(t, []cdc.Position{line(2)}, first.Reached)
+		require.Zero(t, first.CurrentAt)
+
+		time.Sleep(time.Minute)
+		source.Add(insert)
+		require.WithinRange(t, next(t, source, true, 2).CurrentAt, time.Now().Add(-time.Second), time.Now().Add(-1))
+		caughtUp := next(t, source, false, 3).CurrentAt
+		require.NoError(t, source.Commit(t.Context()))
+		idle := next(t, source, false)
+		require.Equal(t, caughtUp.Add(time.Second), idle.CurrentAt)
+		require.Same(t, first.Claim, idle.Claim)
+		require.Empty(t, idle.Reached)
+		require.NoError(t, first.Lease.Err())
+
+		receipt = "second"
+		require.NoError(t, source.Commit(t.Context()))
+		source.Restart()
+		require.Error(t, first.Lease.Err())
+		require.Equal(t, []cdc.Part{{Start: line(4), Resumed: true, Receipt: "second"}}, next(t, source, false).Claim.Parts)
+	})
+}

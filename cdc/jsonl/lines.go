@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io"
 	"sync"
+	"time"
 	"unicode/utf8"
 
 	"golang.org/x/text/encoding/unicode"
@@ -22,6 +23,9 @@ const (
 type chunk struct {
 	text  []byte
 	lines []line
+
+	// drainedAt, if not zero, is a time at which the input held no later line.
+	drainedAt time.Time
 }
 
 func (c *chunk) isFull() bool { return len(c.text)+len(c.lines)*32 >= chunkSize }
@@ -52,7 +56,7 @@ type lineReader struct {
 func readLines(r io.Reader, limit int, finite bool) *lineReader {
 	l := &lineReader{ready: make(chan struct{}, 1), done: make(chan struct{}), finite: finite}
 	l.room.L = &l.mu
-	text := transform.NewReader(bufio.NewReaderSize(r, readSize), unicode.BOMOverride(transform.Nop))
+	text := transform.NewReader(bufio.NewReaderSize(&drainWatch{Reader: r, lines: l}, readSize), unicode.BOMOverride(transform.Nop))
 	go func() {
 		defer close(l.done)
 		for in := bufio.NewReaderSize(text, readSize); l.put(readLine(in, limit)); {
@@ -60,6 +64,26 @@ func readLines(r io.Reader, limit int, finite bool) *lineReader {
 		}
 	}()
 	return l
+}
+
+// drainWatch notes when a pipe was empty. A read that does not fill its buffer has
+// taken all there was, and its lines have been put by the time of the next read.
+type drainWatch struct {
+	io.Reader
+	lines   *lineReader
+	shortAt time.Time // when the last such read began
+}
+
+func (d *drainWatch) Read(p []byte) (int, error) {
+	d.lines.mu.Lock()
+	d.lines.pending.drainedAt = d.shortAt
+	d.lines.mu.Unlock()
+	began := time.Now()
+	n, err := d.Reader.Read(p)
+	if n < len(p) {
+		d.shortAt = began
+	}
+	return n, err
 }
 
 // readLine returns the next line, or only its start if it is longer than limit.

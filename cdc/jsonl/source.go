@@ -50,11 +50,12 @@ type Source struct {
 	finite  bool // reading never waits for a writer
 	batcher batcher.Batcher
 
-	reader *lineReader // nil until the first Next
-	chunk  chunk
-	next   int // in chunk.lines
-	ended  bool
-	closed bool
+	reader  *lineReader // nil until the first Next
+	chunk   chunk
+	next    int       // in chunk.lines
+	current time.Time // the last CurrentAt
+	ended   bool
+	closed  bool
 
 	lines, changes, rejects atomic.Int64
 }
@@ -104,7 +105,8 @@ func isRegularFile(v any) bool {
 func (s *Source) Select(selection cdc.Selection) { s.batcher.Selection = selection }
 
 // Next implements [cdc.Source]. The last batch before io.EOF is empty, and has
-// CurrentAt set.
+// CurrentAt set. On a pipe, a reader that heals or keeps receipts is also given
+// CurrentAt when all that has come is delivered, and once a second while nothing comes.
 func (s *Source) Next(ctx context.Context) (cdc.Batch, error) {
 	s.batcher.SelectFrom(ctx)
 	switch {
@@ -117,11 +119,23 @@ func (s *Source) Next(ctx context.Context) (cdc.Batch, error) {
 	case s.reader == nil:
 		s.reader = readLines(s.input, s.limit, s.finite)
 	}
+	// Any other reader may take CurrentAt to mean that it has the whole input, as of a rules file.
+	follows := !s.finite && (s.batcher.Selection.Heals || s.batcher.Selection.Receipt != nil)
 	if s.next == len(s.chunk.lines) {
+		began, wait := time.Now(), ctx
+		if follows {
+			var cancel context.CancelFunc
+			wait, cancel = context.WithTimeout(ctx, time.Second)
+			defer cancel()
+		}
 		var err error
-		s.chunk, err = s.reader.swap(ctx, s.chunk)
+		s.chunk, err = s.reader.swap(wait, s.chunk)
 		s.next = 0
-		if err != nil {
+		if err != nil && ctx.Err() == nil && errors.Is(err, wait.Err()) {
+			batch := s.batcher.Take(false)
+			batch.CurrentAt, s.current = began, began
+			return batch, nil
+		} else if err != nil {
 			return s.finish(ctx, err)
 		}
 	}
@@ -131,6 +145,9 @@ func (s *Source) Next(ctx context.Context) (cdc.Batch, error) {
 		number++
 	}
 	batch := s.batcher.Take(s.finite || s.next < len(s.chunk.lines) || s.reader.waiting())
+	if follows && s.next == len(s.chunk.lines) && s.chunk.drainedAt.After(s.current) {
+		batch.CurrentAt, s.current = s.chunk.drainedAt, s.chunk.drainedAt
+	}
 	s.lines.Store(number)
 	s.changes.Add(int64(len(batch.Changes)))
 	s.rejects.Add(int64(len(batch.Rejects)))

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"testing"
 	"testing/iotest"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/require"
@@ -161,6 +162,39 @@ func TestAnIdlePipe(t *testing.T) {
 	goleak.VerifyNone(t, goleak.IgnoreTopFunction("testing.(*T).Run"))
 	_, err = source.Next(t.Context())
 	require.ErrorContains(t, err, "closed")
+}
+
+func TestAPipeSaysWhenItWasDrained(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r, w := io.Pipe()
+		defer w.Close()
+		source := open(t, r, jsonl.SourceConfig{})
+		short, cancel := context.WithTimeout(t.Context(), time.Minute)
+		defer cancel()
+		_, err := source.Next(short)
+		require.ErrorIs(t, err, context.DeadlineExceeded, "a plain reader waits for the end")
+
+		source.Select(cdc.Selection{Heals: true})
+		next := func(changes int) time.Time {
+			synctest.Wait()
+			batch, err := source.Next(t.Context())
+			require.NoError(t, err)
+			require.Len(t, batch.Changes, changes)
+			require.Nil(t, batch.Claim)
+			return batch.CurrentAt
+		}
+		began := time.Now()
+		require.Equal(t, began, next(0))
+		for i := range 3 { // It is never idle for a second.
+			asked := time.Now()
+			time.Sleep(time.Millisecond)
+			_, err := io.WriteString(w, insert("a")+"\n")
+			require.NoError(t, err)
+			if at := next(1); i > 0 {
+				require.Equal(t, asked, at)
+			}
+		}
+	})
 }
 
 func TestAFailedReadIsFinal(t *testing.T) {

@@ -16,9 +16,11 @@
 // queue, and the watcher asks for the topic's ends. These invariants hold:
 //
 //   - Only Commit moves an offset past a record that was delivered.
+//   - A claim has one lease for all its life, and the next claim starts at a commit.
 //   - A lease ends before another member can have any of its partitions.
 //   - If it ends with changes uncommitted, every partition goes back to its commit.
-//   - Records that Kafka has lost are never skipped in silence.
+//   - Records that Kafka has lost are never skipped in silence. The source stops or,
+//     under [cdc.Selection.Heals], joins anew and reports a [cdc.Part.Gap].
 //
 // # The caller's duties
 //

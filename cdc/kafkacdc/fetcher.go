@@ -23,11 +23,11 @@ type fetcher struct {
 }
 
 func (f *fetcher) run(ctx context.Context) {
-	for ctx.Err() == nil {
+	for failed := false; !failed && ctx.Err() == nil; {
 		for _, failure := range f.poll(ctx).Errors() {
 			if err := f.judge(failure); err != nil {
 				f.state.fail(err)
-				return
+				failed = true
 			}
 		}
 	}
@@ -68,8 +68,10 @@ func (f *fetcher) judge(failure kgo.FetchError) error {
 	switch {
 	case errors.Is(err, context.Canceled):
 		return nil
-	case truncated, errors.Is(err, kerr.OffsetOutOfRange), errors.Is(err, kerr.UnknownTopicID):
-		return f.kafka.lostRecords(fmt.Sprintf("partition %d: %v", failure.Partition, err))
+	case errors.Is(err, kerr.UnknownTopicID):
+		return f.kafka.lostRecords(allPartitions, "the topic was deleted")
+	case truncated, errors.Is(err, kerr.OffsetOutOfRange):
+		return f.kafka.lostRecords(failure.Partition, fmt.Sprintf("partition %d: %v", failure.Partition, err))
 	case tooLarge:
 		return fmt.Errorf("raise kgo.MaxDecompressBatchBytes, or have the producer send smaller batches: %w", err)
 	case network, hungUp, kgo.IsRetryableBrokerErr(err), kerr.IsRetriable(err) && !errors.Is(err, kerr.CorruptMessage):

@@ -19,8 +19,13 @@ type lease struct {
 	// partitions away. It is zero with no group, where nobody can take them.
 	trust time.Duration
 
+	// rejoin is how long a rebalance is sure to wait for a member. After that Kafka
+	// drops one that has not joined again, however many heartbeats it has sent.
+	rejoin time.Duration
+
 	member      string    // the id under which the source has its partitions, or ""
 	until       time.Time // when the proof runs out
+	settled     time.Time // when the last heartbeat was sent that found no rebalance
 	phase       phase
 	handingOver bool // a rebalance is taking partitions, so no lease may open
 }
@@ -44,9 +49,15 @@ func (l *lease) join(member string) {
 
 // confirm notes that Kafka has accepted a heartbeat. The proof runs from when it
 // was sent, as Kafka's session timeout cannot have started before that.
-func (l *lease) confirm(member string, sent, now time.Time) {
-	if l.expire(now); member == l.member {
-		l.until = sent.Add(l.trust)
+func (l *lease) confirm(member string, sent, now time.Time, rebalancing bool) {
+	if l.expire(now); member != l.member {
+		return
+	}
+	if !rebalancing {
+		l.settled = sent
+	}
+	if l.until = sent.Add(l.trust); l.settled.Add(l.rejoin).Before(l.until) {
+		l.until = l.settled.Add(l.rejoin)
 	}
 }
 
@@ -61,7 +72,7 @@ func (l *lease) expire(now time.Time) bool {
 
 // distrust ends the lease, and lets none open before the next heartbeat.
 func (l *lease) distrust() {
-	l.until = time.Time{}
+	l.until, l.settled = time.Time{}, time.Time{}
 	l.revoke()
 }
 
@@ -83,6 +94,9 @@ func (l *lease) retire() {
 	l.move(phaseClean, phaseNone)
 	l.move(phaseDirty, phaseClosing)
 }
+
+// prolong takes retire back, for a reader that will not commit, unless partitions are to move.
+func (l *lease) prolong() bool { return !l.handingOver && l.move(phaseClosing, phaseDirty) }
 
 // revoke ends the lease at once.
 func (l *lease) revoke() {

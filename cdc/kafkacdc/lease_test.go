@@ -15,17 +15,17 @@ func second(n int) time.Time { return time.Unix(int64(1000+n), 0) }
 
 // openLease returns a lease that is proven until the tenth second.
 func openLease(t *testing.T) *lease {
-	l := &lease{trust: 10 * time.Second}
+	l := &lease{trust: 10 * time.Second, rejoin: 15 * time.Second}
 	require.False(t, l.open(second(0)), "it has not joined")
 	l.join("a")
 	require.False(t, l.open(second(0)), "no heartbeat has been accepted")
-	l.confirm("a", second(0), second(1))
+	l.confirm("a", second(0), second(1), false)
 	require.True(t, l.open(second(1)))
 	return l
 }
 
 func TestLeasePhases(t *testing.T) {
-	late := func(l *lease) { l.confirm("a", second(9), second(10)) }
+	late := func(l *lease) { l.confirm("a", second(9), second(10), false) }
 	for name, test := range map[string]struct {
 		event        func(*lease)
 		clean, dirty phase // what it makes of each
@@ -41,7 +41,7 @@ func TestLeasePhases(t *testing.T) {
 		"an answer comes too late":   {late, phaseNone, phaseRevoked, true},
 		"it rejoins as itself":       {func(l *lease) { l.join("a") }, phaseClean, phaseDirty, false},
 		"it rejoins as another":      {func(l *lease) { l.join("b") }, phaseNone, phaseRevoked, false},
-		"an answer to its former id": {func(l *lease) { l.join("b"); l.confirm("a", second(2), second(2)) }, phaseNone, phaseRevoked, false},
+		"an answer to its former id": {func(l *lease) { l.join("b"); l.confirm("a", second(2), second(2), false) }, phaseNone, phaseRevoked, false},
 		"it is expelled":             {(*lease).distrust, phaseNone, phaseRevoked, false},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -66,14 +66,14 @@ func TestLeasePhases(t *testing.T) {
 func TestLeaseNeverOutlastsTheSession(t *testing.T) {
 	const session = 10
 	random, opened := rand.New(rand.NewPCG(1, 2)), 0
-	l := &lease{trust: session * time.Second}
+	l := &lease{trust: session * time.Second, rejoin: time.Minute}
 	l.join("a")
 	for now, arrived := 0, -session; now < 100_000; now += random.IntN(6) {
 		if random.IntN(2) == 0 {
 			sent := now
 			arrived = sent + random.IntN(3)
 			now = arrived + random.IntN(12)
-			l.confirm("a", second(sent), second(now))
+			l.confirm("a", second(sent), second(now), false)
 		}
 		l.expire(second(now))
 		if l.acknowledge(); l.open(second(now)) {
@@ -85,13 +85,26 @@ func TestLeaseNeverOutlastsTheSession(t *testing.T) {
 	require.Greater(t, opened, 1000)
 }
 
+func TestHeartbeatsDoNotOutlastARebalanceThatTheMemberMisses(t *testing.T) {
+	l := openLease(t)
+	for now := 1; now < 15; now++ {
+		l.confirm("a", second(now), second(now), true)
+		require.True(t, l.held())
+	}
+	require.True(t, l.expire(second(15)))
+	l.confirm("a", second(16), second(16), true)
+	require.False(t, l.open(second(16)))
+	l.confirm("a", second(17), second(17), false)
+	require.True(t, l.open(second(17)))
+}
+
 func TestALeaseContextReadsTheClockItself(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := newState(slog.New(slog.DiscardHandler))
-		s.lease.trust = time.Minute
+		s.lease.trust, s.lease.rejoin = time.Minute, time.Hour
 		s.lease.join("a")
-		s.lease.confirm("a", time.Now(), time.Now())
-		s.progress.place(0, kgo.EpochOffset{Offset: 5}, 7)
+		s.lease.confirm("a", time.Now(), time.Now(), false)
+		s.progress.place(0, &partition{committed: commitAt(5, "")}, 1)
 		require.True(t, s.openLease())
 		lease := s.context
 		s.lease.use()

@@ -92,31 +92,40 @@ func (m *member) heartbeat(ctx context.Context) {
 	expiry := time.AfterFunc(s.lease.trust, s.wake)
 	defer expiry.Stop()
 	for ctx.Err() == nil && s.await(ctx, func() bool { return s.lease.member != "" }) {
-		id, trust, sent, accepted := s.lease.member, s.lease.trust, time.Now(), false
-		s.unlocked(func() { accepted = m.sendHeartbeat(ctx, id, trust/2) })
-		interval := min(trust/8, 250*time.Millisecond)
-		if accepted {
-			s.lease.confirm(id, sent, time.Now())
-			s.changed.Broadcast()
+		id, trust, sent := s.lease.member, s.lease.trust, time.Now()
+		var err error
+		s.unlocked(func() { err = m.sendHeartbeat(ctx, id, trust/2) })
+		switch {
+		case err == nil, errors.Is(err, kerr.RebalanceInProgress):
+			s.lease.confirm(id, sent, time.Now(), err != nil)
 			expiry.Reset(time.Until(s.lease.until))
-			interval = trust / 8
+		case errors.Is(err, kerr.UnknownMemberID) && id == s.lease.member:
+			s.lease.distrust()
+		}
+		s.changed.Broadcast()
+		interval := trust / 8
+		if err != nil {
+			interval = min(interval, 250*time.Millisecond)
 		}
 		s.awaitFor(ctx, interval, func() bool { return s.lease.member != id })
 	}
 }
 
-func (m *member) sendHeartbeat(ctx context.Context, id string, timeout time.Duration) (accepted bool) {
+func (m *member) sendHeartbeat(ctx context.Context, id string, timeout time.Duration) error {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	request := kmsg.NewPtrHeartbeatRequest()
 	request.Group, request.MemberID = m.kafka.group, id
 	_, request.Generation = m.kafka.client.GroupMetadata()
 	response, err := request.RequestWith(ctx, m.kafka.client)
-	return err == nil && (response.ErrorCode == 0 || response.ErrorCode == kerr.RebalanceInProgress.Code)
+	if err != nil {
+		return err
+	}
+	return kerr.ErrorForCode(response.ErrorCode)
 }
 
 // commit stores offsets, for as long as both ctx and the lease last.
-func (m *member) commit(ctx, lease context.Context, to map[int32]kgo.EpochOffset) error {
+func (m *member) commit(ctx, lease context.Context, to map[int32]commit) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(lease, cancel)()

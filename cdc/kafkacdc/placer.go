@@ -3,6 +3,8 @@ package kafkacdc
 import (
 	"context"
 	"fmt"
+	"maps"
+	"slices"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -14,15 +16,20 @@ type placer struct {
 	kafka   *topicClient
 	state   *state
 	startup Startup
+
+	// carried stands in for the group's offsets, for a source with no group that
+	// has started a new session.
+	carried map[int32]commit
 }
 
 // onOffsets places the partitions that the group has assigned.
 func (p *placer) onOffsets(ctx context.Context, assigned map[string]map[int32]kgo.Offset) (map[string]map[int32]kgo.Offset, error) {
 	err := p.kafka.request(ctx, "find the group's offsets in Kafka", func(ctx context.Context) error {
-		err := p.place(ctx, assigned[p.kafka.topic])
+		placed, err := p.place(ctx, slices.Collect(maps.Keys(assigned[p.kafka.topic])))
 		if isExpelled(err) {
 			return err
 		}
+		maps.Copy(assigned[p.kafka.topic], placed)
 		return classify(err)
 	})
 	if err != nil && ctx.Err() == nil && !isExpelled(err) {
@@ -31,80 +38,121 @@ func (p *placer) onOffsets(ctx context.Context, assigned map[string]map[int32]kg
 	return assigned, err
 }
 
-// place gives an offset to the partitions that have none, and checks the others':
-// franz-go moves a first offset that is out of range to the nearest end, and Once
-// would not even fetch from one past the end.
-func (p *placer) place(ctx context.Context, assigned map[int32]kgo.Offset) error {
-	starts, err := p.kafka.list(ctx, p.kafka.admin.ListStartOffsets)
+// place adds partitions to the progress, and returns where franz-go is to fetch them.
+func (p *placer) place(ctx context.Context, ids []int32) (map[int32]kgo.Offset, error) {
+	topic, err := p.survey(ctx, ids)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	stable, err := p.kafka.list(ctx, p.kafka.admin.ListCommittedOffsets)
-	if err != nil {
-		return err
-	}
-	first, err := p.firstOffsets(ctx, assigned, starts, stable)
-	if err != nil {
-		return err
-	}
-	ends, err := p.kafka.list(ctx, p.kafka.admin.ListEndOffsets)
-	if err != nil {
-		return err
-	}
-	skips := false
-	for id, offset := range assigned {
-		if _, known := starts[id]; !known {
-			return kerr.UnknownTopicOrPartition
-		} else if at := offset.EpochOffset().Offset; at < 0 {
-			assigned[id], skips = kgo.NewOffset().At(first[id]), skips || first[id] > 0
-		} else if at < starts[id] || at > ends[id] {
-			return p.kafka.lostRecords(fmt.Sprintf("in partition %d the group is at offset %d, and the log runs from %d to %d", id, at, starts[id], ends[id]))
-		}
-	}
-	if skips && p.kafka.group != "" { // Expired offsets cannot be told from a new group's.
-		p.kafka.logger.Warn("the group has no offsets, and starts past the topic's first record; "+
-			"if it ran before, its offsets have expired: bootstrap the tables", "startup", p.startup.String())
-	}
+	placed := map[int32]kgo.Offset{}
 	p.state.update(func() {
-		for id, offset := range assigned {
-			p.state.progress.place(id, offset.EpochOffset(), stable[id])
+		parts, skips := map[int32]*partition{}, false
+		for _, id := range ids {
+			part := topic.start(id, p.state.losses[id])
+			if part.gap != "" && !p.state.heals {
+				err = p.kafka.lostRecords(id, part.gap)
+				return
+			} else if part.gap != "" {
+				p.kafka.logger.Warn("records are lost; going on from the earliest that is left", "cause", part.gap)
+			}
+			parts[id], skips = part, skips || !part.resumed && part.committed.Offset > 0
+		}
+		// Expired offsets cannot be told from a new group's, but by a reader that has its own record.
+		if skips && p.kafka.group != "" && !p.state.heals {
+			p.kafka.logger.Warn("the group has no offsets, and starts past the topic's first record; "+
+				"if it ran before, its offsets have expired: bootstrap the tables", "startup", p.startup.String())
+		}
+		for id, part := range parts {
+			p.state.progress.place(id, part, len(topic.starts))
+			p.state.lease.retire() // The claim has changed.
+			placed[id] = kgo.NewOffset().At(part.committed.Offset).WithEpoch(part.committed.Epoch)
 		}
 	})
-	return nil
+	return placed, err
 }
 
-// firstOffsets returns where Startup puts the partitions that have no offset, and
-// commits any answer that a restart might not arrive at again.
-func (p *placer) firstOffsets(ctx context.Context, assigned map[int32]kgo.Offset, starts, stable offsets) (first offsets, err error) {
-	if p.startup == StartEarliest() {
-		return starts, nil
+// survey is what Kafka says of a topic when partitions are taken up.
+type survey struct {
+	stored               map[int32]commit
+	first                offsets // where Startup puts a partition that has no commit
+	starts, stable, ends offsets // of the log
+}
+
+// start decides where a partition starts. It checks the range, because franz-go
+// moves a first offset that is out of range to the nearest end, and Once would not
+// even fetch from one past the end.
+func (s *survey) start(id int32, lost loss) *partition {
+	stored, resumed := s.stored[id]
+	part := &partition{committed: commit{EpochOffset: kgo.EpochOffset{Epoch: -1, Offset: s.starts[id]}}, end: s.stable[id]}
+	switch {
+	case lost.cause != "" && (!resumed || lost.from <= stored.Offset && stored.Offset <= lost.to):
+		part.gap = lost.cause
+	case !resumed:
+		part.committed.Offset = s.first[id]
+	case stored.Offset < s.starts[id] || stored.Offset > s.ends[id]:
+		part.gap = fmt.Sprintf("in partition %d the group is at offset %d, and the log runs from %d to %d", id, stored.Offset, s.starts[id], s.ends[id])
+	default:
+		part.committed, part.resumed = stored, true
 	}
-	if first = stable; !p.startup.latest {
-		first, err = p.kafka.list(ctx, func(ctx context.Context, topics ...string) (kadm.ListedOffsets, error) {
-			return p.kafka.admin.ListOffsetsAfterMilli(ctx, max(0, p.startup.at.UnixMilli()), topics...)
-		})
-		for id := range first {
-			first[id] = min(first[id], stable[id]) // An open transaction may yet commit.
+	return part
+}
+
+func (p *placer) survey(ctx context.Context, ids []int32) (_ *survey, err error) {
+	s, kafka := &survey{stored: p.carried}, p.kafka
+	if kafka.group != "" {
+		if s.stored, err = kafka.groupOffsets(ctx); err != nil {
+			return nil, err
 		}
 	}
-	if err != nil || p.kafka.group == "" {
-		return first, err
+	if s.starts, err = kafka.list(ctx, kafka.admin.ListStartOffsets); err != nil {
+		return nil, err
 	}
-	stored, err := p.kafka.groupOffsets(ctx)
-	if err != nil || p.startup.latest && len(stored) > 0 {
-		// Another member has just committed them, or the partitions are new.
-		first = offsets{}
-		for id, start := range starts {
-			first[id] = max(start, stored[id])
-		}
-		return first, err
+	if s.stable, err = kafka.list(ctx, kafka.admin.ListCommittedOffsets); err != nil {
+		return nil, err
 	}
-	commits := map[int32]kgo.EpochOffset{}
-	for id, offset := range first {
+	if s.ends, err = kafka.list(ctx, kafka.admin.ListEndOffsets); err != nil {
+		return nil, err
+	}
+	if slices.ContainsFunc(ids, func(id int32) bool { return int(id) >= len(s.starts) }) {
+		return nil, kerr.UnknownTopicOrPartition
+	}
+	if s.first, err = p.firstOffsets(ctx, s); err != nil {
+		return nil, err
+	}
+	return s, p.commitFirst(ctx, s, ids)
+}
+
+func (p *placer) firstOffsets(ctx context.Context, s *survey) (offsets, error) {
+	switch {
+	case p.startup == StartEarliest(), p.startup.latest && len(s.stored) > 0: // The others are new, and read whole.
+		return s.starts, nil
+	case p.startup.latest:
+		return s.stable, nil
+	}
+	first, err := p.kafka.list(ctx, func(ctx context.Context, topics ...string) (kadm.ListedOffsets, error) {
+		return p.kafka.admin.ListOffsetsAfterMilli(ctx, max(0, p.startup.at.UnixMilli()), topics...)
+	})
+	for id := range first {
+		first[id] = min(first[id], s.stable[id]) // An open transaction may yet commit.
+	}
+	return first, err
+}
+
+// commitFirst commits the first offsets that a restart might not arrive at again.
+// For a reader with receipts that is left to Commit: a crash in between would hide
+// from it that the group had no offsets.
+func (p *placer) commitFirst(ctx context.Context, s *survey, ids []int32) error {
+	var receipts bool
+	p.state.view(func() { receipts = p.state.receipts })
+	if receipts || p.kafka.group == "" || p.startup == StartEarliest() || p.startup.latest && len(s.stored) > 0 {
+		return nil
+	}
+	commits := map[int32]commit{}
+	for id, offset := range s.first {
 		// StartLatest commits other members' partitions too, so that none looks new to them.
-		if at, ours := assigned[id]; p.startup.latest || ours && at.EpochOffset().Offset < 0 {
-			commits[id] = kgo.EpochOffset{Epoch: -1, Offset: offset}
+		if _, resumed := s.stored[id]; !resumed && (p.startup.latest || slices.Contains(ids, id)) {
+			commits[id] = commit{EpochOffset: kgo.EpochOffset{Epoch: -1, Offset: offset}}
 		}
 	}
-	return first, p.kafka.commit(ctx, commits)
+	return p.kafka.commit(ctx, commits)
 }

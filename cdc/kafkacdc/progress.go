@@ -1,28 +1,29 @@
 package kafkacdc
 
 import (
-	"cmp"
+	"maps"
 	"slices"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/dimflow/dimflow/cdc"
 	"github.com/dimflow/dimflow/cdc/internal/batcher"
 )
 
 // partition is how far a source is in a partition. Each offset is that of the
 // next record: committed <= delivered <= queued.
 type partition struct {
-	placed               bool // its first offset is known
-	committed, delivered kgo.EpochOffset
-	queued               int64
-	end                  int64 // the last stable offset
-}
+	placed  bool   // its first offset is known
+	claimed bool   // the reader has been told of it, so it may be committed
+	resumed bool   // committed is what the group has, and not only where to start
+	gap     string // why records before committed are lost, until the next commit
 
-// topicEnds is the last stable offsets, as asked for at one time.
-type topicEnds struct {
-	at   time.Time
-	ends offsets
+	committed commit
+	delivered kgo.EpochOffset
+	reported  int64 // the last Batch.Reached
+	queued    int64
+	end       int64 // the last stable offset
 }
 
 // progress follows records from their fetch to their commit. It does no I/O.
@@ -34,11 +35,14 @@ type progress struct {
 	// rewinding says that franz-go is ahead of the queue, and must be set back.
 	rewinding bool
 
-	target *topicEnds // the next CurrentAt
+	total int // of the topic's partitions
+	ends  endsHistory
 
 	stops     offsets // where Once ends; nil otherwise
 	elsewhere offsets // how far the group is known to have come, for Once
 }
+
+func newProgress() progress { return progress{owned: map[int32]*partition{}} }
 
 // assign adds partitions whose first offsets are yet to be found.
 func (p *progress) assign(ids []int32) {
@@ -48,18 +52,47 @@ func (p *progress) assign(ids []int32) {
 }
 
 // observe notes the topic's ends. Once stops at the first.
-func (p *progress) observe(now topicEnds, once bool) {
+func (p *progress) observe(now topicEnds, once bool) (grown bool) {
 	if once && p.stops == nil {
 		p.stops = now.ends
 	}
-	p.target = cmp.Or(p.target, &now)
+	p.ends.add(now)
 	for id, part := range p.owned {
 		part.end = max(part.end, now.ends[id])
 	}
+	grown, p.total = len(now.ends) > p.total, max(p.total, len(now.ends))
+	return grown
 }
 
-func (p *progress) place(id int32, at kgo.EpochOffset, end int64) {
-	p.owned[id] = &partition{placed: true, committed: at, delivered: at, queued: at.Offset, end: end}
+func (p *progress) place(id int32, part *partition, total int) {
+	part.placed, part.delivered, part.queued = true, part.committed.EpochOffset, part.committed.Offset
+	p.owned[id], p.total = part, max(p.total, total)
+}
+
+func (p *progress) allPlaced() bool { return p.reached(nil) }
+
+// claim describes the partitions from the next record on. first is a position in the topic.
+func (p *progress) claim(job string, first cdc.Position) *cdc.Claim {
+	claim := &cdc.Claim{Job: job, Total: p.total}
+	for _, id := range slices.Sorted(maps.Keys(p.owned)) {
+		part := p.owned[id]
+		part.claimed, part.reported = true, part.delivered.Offset
+		first.Partition, first.Offset = id, part.delivered.Offset
+		resumed := part.resumed && part.delivered == part.committed.EpochOffset
+		claim.Parts = append(claim.Parts, cdc.Part{Index: id, Start: first, Resumed: resumed, Receipt: part.committed.receipt, Gap: part.gap})
+	}
+	return claim
+}
+
+// takeReached returns the positions of the claim's parts that have moved since the last call.
+func (p *progress) takeReached(claim *cdc.Claim) (moved []cdc.Position) {
+	for _, claimed := range claim.Parts {
+		if at, part := claimed.Start, p.owned[claimed.Index]; part.claimed && part.reported != part.delivered.Offset {
+			at.Offset, part.reported = part.delivered.Offset, part.delivered.Offset
+			moved = append(moved, at)
+		}
+	}
+	return moved
 }
 
 func (p *progress) hasRoom() bool {
@@ -76,7 +109,7 @@ func (p *progress) accept(fetches kgo.Fetches) (back map[int32]kgo.EpochOffset) 
 	p.rewinding, back = false, map[int32]kgo.EpochOffset{}
 	for id, part := range p.owned {
 		if part.placed {
-			back[id] = part.committed
+			back[id] = part.committed.EpochOffset
 		}
 	}
 	return back
@@ -133,26 +166,32 @@ func (p *progress) dequeue(n int) {
 	p.queue = p.queue[n:]
 }
 
-func (p *progress) uncommitted() map[int32]kgo.EpochOffset {
-	moved := map[int32]kgo.EpochOffset{}
+// uncommitted returns what a commit must store. receipts is nil if the reader keeps
+// none; one that does must find its partitions resumed, though they never move.
+func (p *progress) uncommitted(receipts map[int32]string) map[int32]commit {
+	due := map[int32]commit{}
 	for id, part := range p.owned {
-		if part.delivered != part.committed {
-			moved[id] = part.delivered
+		next := commit{part.delivered, receipts[id]}
+		moved := part.delivered != part.committed.EpochOffset || part.gap != ""
+		if part.claimed && (moved || receipts != nil && (!part.resumed || next != part.committed)) {
+			due[id] = next
 		}
 	}
-	return moved
+	return due
 }
 
-func (p *progress) commit() {
-	for _, part := range p.owned {
-		part.committed = part.delivered
+func (p *progress) commit(stored map[int32]commit) {
+	for id, c := range stored {
+		if part := p.owned[id]; part != nil && part.claimed {
+			part.committed, part.resumed, part.gap = c, true, ""
+		}
 	}
 }
 
 // rewind goes back to the last commit.
 func (p *progress) rewind() {
 	for _, part := range p.owned {
-		part.delivered, part.queued = part.committed, part.committed.Offset
+		part.delivered, part.queued = part.committed.EpochOffset, part.committed.Offset
 	}
 	p.queue, p.queueBytes, p.rewinding = nil, 0, true
 }
@@ -207,16 +246,15 @@ func (p *progress) reached(ends offsets) bool {
 	return true
 }
 
-func (p *progress) isCurrent() bool {
-	return p.target != nil && len(p.owned) > 0 && p.reached(p.target.ends)
-}
+func (p *progress) isCurrent() bool { return len(p.ends) > 0 && p.reached(p.ends[0].ends) }
 
-// takeCurrent returns a time as of which all is delivered, once, or else zero.
-func (p *progress) takeCurrent() (at time.Time) {
-	if p.isCurrent() {
-		at, p.target = p.target.at, nil
+// takeCurrent returns a new time as of which all is delivered, or else zero. A
+// source with no partitions knows of no such time.
+func (p *progress) takeCurrent() time.Time {
+	if at := p.ends.take(p.reached); len(p.owned) > 0 {
+		return at
 	}
-	return at
+	return time.Time{}
 }
 
 // finished reports whether Once is over. That its own partitions are done is

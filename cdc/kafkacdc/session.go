@@ -19,8 +19,10 @@ type session struct {
 
 	stop    context.CancelFunc // nil until it starts
 	workers sync.WaitGroup
+	closing sync.Once
 }
 
+// newSession does not connect. It needs the lock, once others can reach the state.
 func newSession(e endpoint, config SourceConfig, shared *state) (_ *session, err error) {
 	kafka := &topicClient{endpoint: e, group: config.Group}
 	placer := &placer{kafka: kafka, state: shared, startup: config.Startup}
@@ -64,7 +66,7 @@ func newSession(e endpoint, config SourceConfig, shared *state) (_ *session, err
 	if kafka.group != "" {
 		timeout, rebalance := c.OptValue(kgo.SessionTimeout).(time.Duration), c.OptValue(kgo.RebalanceTimeout).(time.Duration)
 		s.member.grace = rebalance / 4
-		shared.update(func() { shared.lease.trust = min(timeout, rebalance) * 9 / 10 })
+		shared.lease.trust, shared.lease.rejoin = min(timeout, rebalance)*9/10, rebalance*9/10
 	}
 	return s, nil
 }
@@ -87,9 +89,34 @@ func (s *session) start() {
 }
 
 func (s *session) close() {
-	if s.stop != nil {
-		s.stop()
+	s.closing.Do(func() {
+		if s.stop != nil {
+			s.stop()
+		}
+		s.workers.Wait()
+		s.kafka.client.close()
+	})
+}
+
+// successor returns the session that takes the place of a closed one after a loss.
+// Only a new client is sure to know nothing of a topic that was made anew. It needs the lock.
+func (s *session) successor(config SourceConfig, shared *state) (*session, error) {
+	config.Startup = StartEarliest()
+	next, err := newSession(s.kafka.endpoint, config, shared)
+	if err != nil {
+		return nil, err
 	}
-	s.workers.Wait()
-	s.kafka.client.close()
+	next.watcher.missing.patience = knownTopicPatience
+	if shared.broken.partition != allPartitions {
+		next.watcher.topicID = s.watcher.topicID
+	}
+	next.watcher.placer.carried = map[int32]commit{}
+	for id, part := range shared.progress.owned {
+		if shared.losses[id].cause == "" {
+			next.watcher.placer.carried[id] = part.committed
+		}
+	}
+	shared.lease.join("")
+	shared.progress, shared.broken = newProgress(), nil
+	return next, nil
 }

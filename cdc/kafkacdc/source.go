@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"maps"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
@@ -77,6 +78,9 @@ type Source struct {
 	state   *state
 	session *session
 	batcher batcher.Batcher
+	claim   *cdc.Claim // that the lease is on, or the last lease was
+
+	askedToCommit bool // by the last batch, and it has not
 }
 
 var errClosed = errors.New("kafkacdc: already closed")
@@ -103,14 +107,20 @@ func NewSource(config SourceConfig) (_ *Source, err error) {
 // Select implements [cdc.Selector]. It holds from the next call of Next on.
 func (s *Source) Select(selection cdc.Selection) { s.batcher.Selection = selection }
 
-// Next implements [cdc.Source]. On an idle topic it returns an empty batch about
-// once a second, whose CurrentAt speaks for the partitions that this source reads.
+// Next implements [cdc.Source]. Every batch has a Claim, whose Job is
+// "kafka:group/topic", and in a group one Lease for as long as the claim lasts.
+//
+// The topic's ends are asked for every second, and the batch that reaches them has
+// CurrentAt set, so an idle topic gives an empty batch about once a second. That
+// speaks for the claim's partitions, and is zero if there are none. Under Once
+// nothing is read past the first ends, so CurrentAt stops when the topic grows.
 func (s *Source) Next(ctx context.Context) (cdc.Batch, error) {
 	s.batcher.SelectFrom(ctx)
 	st, progress := s.state, &s.state.progress
 	defer context.AfterFunc(ctx, st.wake)()
 	st.mu.Lock()
 	defer st.mu.Unlock()
+	st.heals, st.receipts = s.batcher.Selection.Heals, s.batcher.Selection.Receipt != nil
 	if st.err == nil {
 		s.session.start()
 	}
@@ -122,20 +132,55 @@ func (s *Source) Next(ctx context.Context) (cdc.Batch, error) {
 			return cdc.Batch{}, st.err
 		case ctx.Err() != nil:
 			return cdc.Batch{}, ctx.Err()
+		case st.broken != nil:
+			s.replaceSession()
+			continue
+		case s.askedToCommit && progress.allPlaced() && st.lease.prolong():
+			s.newClaim() // Or a reader that never commits would never get an added partition.
+			return s.take(), nil
 		case st.lease.phase == phaseClosing:
 			return s.take(), nil // It asks for the commit.
-		case !st.openLease():
+		case st.openLease():
+			s.newClaim()
+			return s.take(), nil
+		case !st.lease.held():
 		case len(progress.queue) > 0:
 			if s.decodeQueue() {
 				return s.take(), nil
 			}
 			continue
-		case progress.finished():
-			return cdc.Batch{}, io.EOF
 		case progress.isCurrent():
 			return s.take(), nil
+		case progress.finished():
+			return cdc.Batch{}, io.EOF
 		}
 		st.changed.Wait()
+	}
+}
+
+// replaceSession starts afresh after a loss. It needs the lock.
+func (s *Source) replaceSession() {
+	st := s.state
+	if st.unlocked(s.session.close); st.err != nil {
+		return
+	}
+	next, err := s.session.successor(s.config, st)
+	if st.err = err; err == nil {
+		s.session = next
+		next.start()
+	}
+}
+
+// newClaim describes the partitions of a new lease. It needs the lock.
+func (s *Source) newClaim() {
+	job := ""
+	if s.config.Group != "" {
+		job = "kafka:" + s.config.Group + "/" + s.config.Topic
+	}
+	s.claim = s.state.progress.claim(job, cdc.Position{Medium: cdc.InTopic, Name: s.config.Topic})
+	s.batcher.Rewind() // A record that is partly delivered may have gone with its partition.
+	if s.state.progress.backlog() {
+		s.state.lease.use() // Its commit can wait for the records.
 	}
 }
 
@@ -187,22 +232,30 @@ func (s *Source) take() cdc.Batch {
 	batch := s.batcher.Take(st.lease.phase == phaseDirty && st.progress.backlog())
 	st.stats.Changes += int64(len(batch.Changes))
 	st.stats.Rejects += int64(len(batch.Rejects))
-	if batch.CurrentAt = st.progress.takeCurrent(); s.config.Group != "" {
+	s.askedToCommit = !batch.More
+	batch.Claim, batch.Reached, batch.CurrentAt = s.claim, st.progress.takeReached(s.claim), st.progress.takeCurrent()
+	if s.config.Group != "" {
 		batch.Lease = st.context
 	}
 	return batch
 }
 
-// Commit implements [cdc.Source]. It returns once Kafka has stored the offsets.
+// Commit implements [cdc.Source]. It returns once Kafka has stored the offsets, each
+// with its [cdc.Selection.Receipt] as the metadata.
 func (s *Source) Commit(ctx context.Context) (err error) {
-	st := s.state
+	st, receipts := s.state, s.receipts()
 	st.update(func() {
 		if errors.Is(st.err, errClosed) {
 			err = errClosed
 			return
 		}
-		if moved, lease := st.progress.uncommitted(), st.context; len(moved) > 0 && s.config.Group != "" {
-			st.unlocked(func() { err = s.session.member.commit(ctx, lease, moved) })
+		var due map[int32]commit
+		if st.lease.held() {
+			due = st.progress.uncommitted(receipts)
+		}
+		if lease := st.context; len(due) > 0 && s.config.Group != "" {
+			st.lease.use() // A rebalance must wait for a receipt too.
+			st.unlocked(func() { err = s.session.member.commit(ctx, lease, due) })
 		}
 		switch {
 		case s.acknowledge():
@@ -210,12 +263,26 @@ func (s *Source) Commit(ctx context.Context) (err error) {
 		case err != nil:
 			err = fmt.Errorf("group %s: %w", s.config.Group, err)
 		default:
-			st.progress.commit()
+			maps.DeleteFunc(st.losses, func(id int32, _ loss) bool { _, past := due[id]; return past })
+			st.progress.commit(due)
 			st.lease.commit()
 			s.batcher.Committed()
+			s.askedToCommit = false
 		}
 	})
 	return err
+}
+
+func (s *Source) receipts() map[int32]string {
+	receipt := s.batcher.Selection.Receipt
+	if receipt == nil || s.claim == nil {
+		return nil
+	}
+	receipts := make(map[int32]string, len(s.claim.Parts))
+	for _, part := range s.claim.Parts {
+		receipts[part.Index] = receipt(part.Index)
+	}
+	return receipts
 }
 
 // Stats returns a snapshot. It is safe to call from any goroutine.

@@ -153,8 +153,13 @@ func selection(t *testing.T) {
 	expect(3, 3)
 	source.Select(cdc.Selection{}) // It holds for what is fetched already.
 	expect(5, 4, 5)
-	_, err := source.Next(deadline(t))
-	require.Equal(t, io.EOF, err)
+	for {
+		batch, err := source.Next(deadline(t))
+		if require.Empty(t, batch.Changes); err != nil {
+			require.Equal(t, io.EOF, err)
+			return
+		}
+	}
 }
 
 func selectionThroughAWrapper(t *testing.T) {

@@ -3,6 +3,7 @@ package kafkacdc
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"sync"
@@ -22,10 +23,14 @@ type state struct {
 	endPoll  func()        // interrupts the fetcher
 	err      error         // final
 	stats    SourceStats
+
+	heals, receipts bool // of the reader's selection
+	losses          map[int32]loss
+	broken          *lossError // why the session must be replaced, or nil
 }
 
 func newState(logger *slog.Logger) *state {
-	s := &state{logger: logger, progress: progress{owned: map[int32]*partition{}}, endPoll: func() {}}
+	s := &state{logger: logger, progress: newProgress(), losses: map[int32]loss{}, endPoll: func() {}}
 	s.changed.L = &s.mu
 	return s
 }
@@ -60,9 +65,24 @@ func (s *state) update(change func()) {
 
 func (s *state) wake() { s.update(func() {}) }
 
-// fail ends the stream, unless it has ended already.
+// fail ends the stream, unless it has ended already. For a reader that heals, lost
+// records end only the session.
 func (s *state) fail(err error) {
-	s.update(func() { s.err = cmp.Or(s.err, fmt.Errorf("read from Kafka: %w", err)) })
+	s.update(func() {
+		lost, isLoss := errors.AsType[*lossError](err)
+		if !isLoss || !s.heals {
+			s.err = cmp.Or(s.err, fmt.Errorf("read from Kafka: %w", err))
+			return
+		}
+		if s.broken == nil || s.broken.partition != allPartitions {
+			s.broken = lost
+		}
+		for id, l := range lost.losses(&s.progress) {
+			l.to = max(l.to, s.losses[id].to) // An earlier account may be from before the rewind.
+			s.losses[id] = l
+		}
+		s.lease.revoke()
+	})
 }
 
 // The methods below need the lock.
@@ -93,13 +113,14 @@ func (s *state) awaitFor(ctx context.Context, timeout time.Duration, done func()
 	return s.await(ctx, done)
 }
 
-// openLease reports whether the reader has a lease, and starts one if it is due.
+// openLease starts a lease if one is due, and reports whether it did.
 func (s *state) openLease() bool {
-	if s.lease.open(time.Now()) {
-		s.context = &leaseContext{state: s}
-		s.context.Context, s.context.end = context.WithCancel(context.Background())
+	if !s.progress.allPlaced() || !s.lease.open(time.Now()) {
+		return false
 	}
-	return s.context != nil
+	s.context = &leaseContext{state: s}
+	s.context.Context, s.context.end = context.WithCancel(context.Background())
+	return true
 }
 
 // enforce ends the context of a lease that has ended. If anything was uncommitted

@@ -3,7 +3,6 @@ package kafkacdc
 import (
 	"cmp"
 	"context"
-	"fmt"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -13,6 +12,12 @@ import (
 
 // offsets has an offset for each partition.
 type offsets map[int32]int64
+
+// commit is what a group keeps for a partition.
+type commit struct {
+	kgo.EpochOffset
+	receipt string // the offset's metadata, whoever wrote it
+}
 
 // topicClient makes a source's requests about its topic and its group.
 type topicClient struct {
@@ -35,18 +40,30 @@ func (t *topicClient) list(ctx context.Context, ask func(context.Context, ...str
 	return found, err
 }
 
-func (t *topicClient) groupOffsets(ctx context.Context) (offsets, error) {
+func (t *topicClient) groupOffsets(ctx context.Context) (map[int32]commit, error) {
 	stored, err := t.admin.FetchOffsets(ctx, t.group)
-	found := offsets{}
+	found := map[int32]commit{}
 	for id, o := range stored[t.topic] {
 		if err = cmp.Or(err, o.Err); o.At >= 0 {
-			found[id] = o.At
+			found[id] = commit{kgo.EpochOffset{Epoch: o.LeaderEpoch, Offset: o.At}, o.Metadata}
 		}
 	}
 	return found, err
 }
 
-func (t *topicClient) commit(ctx context.Context, to map[int32]kgo.EpochOffset) (failure error) {
+func (t *topicClient) commit(ctx context.Context, commits map[int32]commit) (failure error) {
+	to := map[int32]kgo.EpochOffset{}
+	for id, c := range commits {
+		to[id] = c.EpochOffset
+	}
+	ctx = kgo.PreCommitFnContext(ctx, func(request *kmsg.OffsetCommitRequest) error {
+		for _, topic := range request.Topics {
+			for i, p := range topic.Partitions {
+				topic.Partitions[i].Metadata = new(commits[p.Partition].receipt)
+			}
+		}
+		return nil
+	})
 	done := func(_ *kgo.Client, _ *kmsg.OffsetCommitRequest, response *kmsg.OffsetCommitResponse, err error) {
 		if failure = err; err != nil {
 			return
@@ -87,19 +104,3 @@ func (t *topicClient) nextRecord(ctx context.Context, topic kadm.TopicDetail, id
 		return next, nil
 	}
 }
-
-// lostRecords returns the error for records that are due and that Kafka no longer has.
-func (t *topicClient) lostRecords(cause string) error {
-	remedy := "start again"
-	if t.group != "" {
-		remedy = "reset the offsets of group " + t.group + " (kafka-consumer-groups.sh --reset-offsets) or use a new group"
-	}
-	return lossError(fmt.Sprintf("an offset in %s is out of range, as records were deleted unread or the topic was made anew (%s): "+
-		"%s, then bootstrap the tables to make up for what is lost", t.topic, cause, remedy))
-}
-
-// lossError matches kerr.OffsetOutOfRange, which is never retried.
-type lossError string
-
-func (e lossError) Error() string { return string(e) }
-func (lossError) Unwrap() error   { return kerr.OffsetOutOfRange }

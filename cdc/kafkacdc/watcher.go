@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"maps"
+	"slices"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
@@ -37,7 +38,9 @@ func (w *watcher) run(ctx context.Context, found func()) {
 			return w.missing.classify(w.kafka.topic, err)
 		})
 		if err != nil {
-			w.state.fail(err)
+			if ctx.Err() == nil {
+				w.state.fail(err)
+			}
 			return
 		}
 		found()
@@ -57,9 +60,14 @@ func (w *watcher) check(ctx context.Context) error {
 	// In a topic that was deleted and made again, the old offsets may well be in range.
 	topic := topics[w.kafka.topic]
 	if w.topicID = cmp.Or(w.topicID, topic.ID); cmp.Or(topic.ID, w.topicID) != w.topicID {
-		return w.kafka.lostRecords("the topic has a new id")
+		return w.kafka.lostRecords(allPartitions, "the topic has a new id")
 	}
-	w.state.update(func() { w.state.progress.observe(topicEnds{asked, ends}, w.once) })
+	w.state.update(func() {
+		if w.state.progress.observe(topicEnds{asked, ends}, w.once) {
+			w.state.lease.retire()                // The claim's Total has changed.
+			w.kafka.client.ForceMetadataRefresh() // It does not block.
+		}
+	})
 	if w.kafka.group == "" {
 		err = w.takePartitions(ctx, ends)
 	} else if w.once {
@@ -73,18 +81,15 @@ func (w *watcher) check(ctx context.Context) error {
 
 // takePartitions has a source with no group read those that it does not yet.
 func (w *watcher) takePartitions(ctx context.Context, ends offsets) error {
-	added := map[int32]kgo.Offset{}
+	var ids []int32
 	w.state.view(func() {
-		for id := range ends {
-			if w.state.progress.owned[id] == nil {
-				added[id] = kgo.NewOffset()
-			}
-		}
+		ids = slices.DeleteFunc(slices.Collect(maps.Keys(ends)), func(id int32) bool { return w.state.progress.owned[id] != nil })
 	})
-	if len(added) == 0 {
+	if len(ids) == 0 {
 		return nil
 	}
-	if err := w.placer.place(ctx, added); err != nil {
+	added, err := w.placer.place(ctx, ids)
+	if err != nil {
 		return err
 	}
 	w.placer.startup = StartEarliest() // A partition that is added later is read whole.
@@ -101,7 +106,9 @@ func (w *watcher) checkOthers(ctx context.Context) error {
 	}
 	stored, err := w.kafka.groupOffsets(ctx)
 	if err == nil {
-		maps.Copy(done, stored)
+		for id, c := range stored {
+			done[id] = c.Offset
+		}
 		w.state.update(func() { w.state.progress.elsewhere = done })
 	}
 	return err
