@@ -8,6 +8,7 @@ import (
 
 	"github.com/dimflow/dimflow/cdc"
 	"github.com/dimflow/dimflow/cdc/dim"
+	"github.com/dimflow/dimflow/internal/util/rowkey"
 )
 
 // invalidation is what one Apply must clear.
@@ -15,6 +16,7 @@ type invalidation struct {
 	keys           staleKeys
 	underOldValues []string // Java's keys on other columns, for the rows as stored before
 	indexedTables  []string
+	rows           int64
 }
 
 func (v *Invalidator) planInvalidation(ctx context.Context, writes []dim.Write) (*invalidation, error) {
@@ -29,11 +31,11 @@ func (v *Invalidator) planInvalidation(ctx context.Context, writes []dim.Write) 
 	var values []string
 	for _, w := range writes {
 		layout := w.Row.Table()
-		if layout == nil || len(layout.Key) == 0 {
-			continue // The store refuses it.
-		}
 		k, ok := layouts[layout]
 		if !ok {
+			if !isCached(w) {
+				continue
+			}
 			k = keying{columns: keyColumns(layout), indexed: plan.addTable(v, strings.ToUpper(layout.Name))}
 			if k.forms = v.template.javaForms(layout.Name, k.columns); v.config.NoJavaReaders {
 				k.forms = k.forms[:1]
@@ -44,6 +46,7 @@ func (v *Invalidator) planInvalidation(ctx context.Context, writes []dim.Write) 
 			continue
 		}
 		plan.keys.addRow(k.forms, values)
+		plan.rows++
 		if k.indexed {
 			indexed[layout] = append(indexed[layout], w)
 		}
@@ -132,7 +135,7 @@ func (v *Invalidator) storedRows(ctx context.Context, layout *cdc.Table, indexes
 				continue // Its key might fail the query, and it will not be written.
 			}
 			key, _ := appendValues(nil, columns, w.Row)
-			position[identity(key)] = i
+			position[rowkey.Of(key)] = i
 			keys = append(keys, key)
 		}
 	}
@@ -143,7 +146,7 @@ func (v *Invalidator) storedRows(ctx context.Context, layout *cdc.Table, indexes
 	rows, err := v.Find(ctx, layout.Name, columns, keys)
 	for _, row := range rows {
 		key, _ := appendValues(nil, columns, row)
-		if i, ok := position[identity(key)]; ok {
+		if i, ok := position[rowkey.Of(key)]; ok {
 			stored[i] = row
 		}
 	}
@@ -153,18 +156,23 @@ func (v *Invalidator) storedRows(ctx context.Context, layout *cdc.Table, indexes
 // tupleSet numbers distinct tuples in the order in which they come.
 type tupleSet struct {
 	list   [][]string
-	number map[string]int
+	number map[string]int // by rowkey
+	key    []byte
 }
 
+// add returns the tuple's number. It copies a tuple that is new.
 func (s *tupleSet) add(values []string) int {
-	id := identity(values)
-	n, ok := s.number[id]
+	s.key = s.key[:0]
+	for _, v := range values {
+		s.key = rowkey.Append(s.key, v)
+	}
+	n, ok := s.number[string(s.key)]
 	if !ok {
 		if s.number == nil {
 			s.number = map[string]int{}
 		}
 		n = len(s.list)
-		s.number[id], s.list = n, append(s.list, values)
+		s.number[string(s.key)], s.list = n, append(s.list, slices.Clone(values))
 	}
 	return n
 }

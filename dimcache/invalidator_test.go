@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/dimflow/dimflow/cdc/dim"
+	"github.com/dimflow/dimflow/internal/store/ledgertable"
 	"github.com/dimflow/dimflow/internal/testenv"
 )
 
@@ -83,7 +84,7 @@ func newColumn(t *testing.T, b backend) {
 	narrow := dim.Table{Name: strings.ToUpper(testenv.Name("dim")), Columns: []string{"ID", "NAME"}, Key: []string{"ID"}}
 	wide := narrow
 	wide.Columns = append(slices.Clone(narrow.Columns), "AGE")
-	sweeps := func(writer *Invalidator, table dim.Table) int64 {
+	clearings := func(writer *Invalidator, table dim.Table) int64 {
 		before := writer.Stats().Sweeps
 		_, err := writer.Define(r.ctx, table)
 		require.NoError(t, err)
@@ -96,14 +97,14 @@ func newColumn(t *testing.T, b backend) {
 	}
 	key := r.space + strings.ToLower(narrow.Name) + ":ID:1"
 	first, second := r.newCache(Config{}), r.newCache(Config{})
-	assert.EqualValues(t, 1, sweeps(r.writer, narrow), "a table of that name may have been dropped")
+	assert.EqualValues(t, 1, clearings(r.writer, narrow), "a table of that name may have been dropped")
 	r.write(upsert(narrow, "1", "Ann"))
 	assert.Equal(t, get(first), get(second))
 
-	assert.Zero(t, sweeps(r.writer, narrow))
-	assert.Zero(t, sweeps(r.newWriter(r.store, r.client, InvalidatorConfig{}), narrow), "nor after a restart")
+	assert.Zero(t, clearings(r.writer, narrow))
+	assert.Zero(t, clearings(r.newWriter(r.store, r.client, InvalidatorConfig{}), narrow), "nor after a restart")
 	assert.NotEmpty(t, r.held(key))
-	assert.EqualValues(t, 1, sweeps(r.writer, wide))
+	assert.EqualValues(t, 1, clearings(r.writer, wide))
 	assert.Empty(t, r.held(key))
 
 	r.write(upsert(wide, "1", "Ann", "30"))
@@ -111,10 +112,10 @@ func newColumn(t *testing.T, b backend) {
 		assert.Equal(t, `{"ID":"1","NAME":"Ann","AGE":"30"}`, get(cache))
 	}
 	assert.Zero(t, r.queries(func() { get(first); get(second) }))
-	assert.EqualValues(t, 1, sweeps(r.writer, narrow), "a column taken out of the rule")
+	assert.EqualValues(t, 1, clearings(r.writer, narrow), "a column taken out of the rule")
 }
 
-func sweepAfterCrash(t *testing.T, b backend) {
+func clearingAfterCrash(t *testing.T, b backend) {
 	r := newRig(t, b)
 	table := dim.Table{Name: strings.ToUpper(testenv.Name("dim")), Columns: []string{"ID"}, Key: []string{"ID"}}
 	key := r.space + strings.ToLower(table.Name) + ":ID:1"
@@ -197,4 +198,36 @@ func secondDelete(t *testing.T, b backend) {
 	r.set(r.space+"dim_user:id:1", `{"NAME":"old"}`)
 	require.NoError(t, writer.Close())
 	assert.Empty(t, r.held(r.space+"dim_user:id:1"))
+}
+
+// fenceSpy notes the fence of each Apply.
+type fenceSpy struct {
+	dim.Store
+	seen *[]*dim.Fence
+}
+
+func (s fenceSpy) Apply(ctx context.Context, writes []dim.Write) ([]dim.Refusal, error) {
+	*s.seen = append(*s.seen, dim.FenceOf(ctx))
+	return s.Store.Apply(context.WithoutCancel(dim.WithFence(ctx, nil)), writes)
+}
+
+func TestOwnTablesPassStraightToTheStore(t *testing.T) {
+	r := newRig(t, singleBackend(t))
+	var seen []*dim.Fence
+	client, fence := &tap{Client: r.client}, &dim.Fence{Shares: []string{"job"}}
+	writer, ctx := r.newWriter(fenceSpy{r.store, &seen}, client, InvalidatorConfig{}), dim.WithFence(r.ctx, fence)
+	_, err := writer.Define(ctx, ledgertable.Table)
+	require.NoError(t, err)
+	for _, writes := range [][]dim.Write{nil, {ledgertable.Put("a", "b")}} {
+		_, err = writer.Apply(ctx, writes)
+		require.NoError(t, err)
+	}
+	require.NoError(t, writer.Truncate(r.ctx, ledgertable.Table.Name))
+	assert.Zero(t, client.trips.Load())
+	assert.Zero(t, writer.Stats())
+
+	_, err = writer.Apply(ctx, []dim.Write{ledgertable.Put("a", "b"), user("1", "Ann")})
+	require.NoError(t, err)
+	assert.EqualValues(t, 1, writer.Stats().Rows)
+	assert.Equal(t, []*dim.Fence{fence, fence, fence}, seen)
 }
