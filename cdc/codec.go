@@ -1,5 +1,11 @@
 package cdc
 
+import "errors"
+
+// ErrDecoderConfig is wrapped by a [Decoder]'s error for a sound message that it
+// is not set up to read. Many more would follow, so the source stops there.
+var ErrDecoderConfig = errors.New("the decoder is not set up for this message")
+
 // Decoder turns messages into changes. It remembers the layouts that it has
 // seen, so it belongs to one source and is not safe for concurrent use.
 type Decoder interface {
@@ -7,6 +13,10 @@ type Decoder interface {
 	// that the filter does not want. It keeps no reference to message, and
 	// leaves Position and Record to the source. On an error it returns dst as
 	// it was. The error holds no row values.
+	//
+	// The source rejects the message, unless the error wraps [ErrDecoderConfig]
+	// or [IsRetryable]. In the last case it tries the message again with no
+	// pause, so Decode should have waited a moment.
 	Decode(dst []Change, message []byte, tables TableFilter) ([]Change, error)
 }
 

@@ -1,6 +1,7 @@
 package debezium
 
 import (
+	"bytes"
 	"encoding/base64"
 	"encoding/binary"
 	"math"
@@ -13,18 +14,33 @@ import (
 	"github.com/dimflow/dimflow/internal/codec/jsontext"
 )
 
-// converters reads a message's schema.
-func converters(p *jsontext.Parser, schema jsontext.Value) map[string]jsonrow.Converter {
+// schemaConverters reads a message's schema.
+func (d *Decoder) schemaConverters(p *jsontext.Parser, database, table string, schema jsontext.Value) jsonrow.ByColumn {
 	byName := map[string]jsonrow.Converter{}
 	for image := p.Elements(p.Member(schema, "fields")); image.Next(); {
 		if name := p.String(p.Member(image.Value, "field")); name != "before" && name != "after" {
 			continue
 		}
 		for column := p.Elements(p.Member(image.Value, "fields")); column.Next(); {
-			byName[p.String(p.Member(column.Value, "field"))] = converter(p, column.Value)
+			name := p.String(p.Member(column.Value, "field"))
+			byName[name] = converter(p, column.Value)
+			if byName[name] == nil && d.config.Upstream != nil && p.String(p.Member(column.Value, "type")) == "int64" {
+				byName[name] = ifNegative(d.types.converter(database, table, name))
+			}
 		}
 	}
-	return byName
+	return func(name string) jsonrow.Converter { return byName[name] }
+}
+
+// ifNegative is for an int64, which the schema does not tell from a BIGINT
+// UNSIGNED that has wrapped around. Only such a value needs its column's type.
+func ifNegative(convert jsonrow.Converter) jsonrow.Converter {
+	return func(p *jsontext.Parser, dst []byte, v jsontext.Value) ([]byte, cdc.Kind) {
+		if p.Raw(v)[0] == '-' {
+			return convert(p, dst, v)
+		}
+		return jsonrow.AsWritten(p, dst, v)
+	}
 }
 
 // converter returns the reader of a field's values, or nil if they need none.
@@ -35,22 +51,27 @@ func converter(p *jsontext.Parser, field jsontext.Value) jsonrow.Converter {
 	if parameter(parameterType) != "" {
 		digits = min(max(number(parameter(parameterLength)), 0), 6)
 	}
-	switch p.String(p.Member(field, "name")) {
+	logical := p.String(p.Member(field, "name"))
+	switch logical {
 	case logicalDecimal:
 		return readDecimal(number(parameter("scale")))
-	case logicalDate, "org.apache.kafka.connect.data.Date":
-		return readTime(cdc.KindDate, microsPerDay, 0)
-	case logicalTimestamp, "org.apache.kafka.connect.data.Timestamp":
-		return readTime(cdc.KindDateTime, 1000, digits)
+	case logicalDate, "io.debezium.time.IsoDate", "org.apache.kafka.connect.data.Date":
+		return readTime(cdc.KindDate, 24*time.Hour, 0)
+	case logicalTimestamp, "io.debezium.time.IsoTimestamp", "org.apache.kafka.connect.data.Timestamp":
+		return readTime(cdc.KindDateTime, time.Millisecond, digits)
 	case logicalMicroTimestamp:
 		if digits == anyDigits {
 			digits = 6
 		}
-		return readTime(cdc.KindDateTime, 1, digits)
-	case "io.debezium.time.Time", "org.apache.kafka.connect.data.Time":
-		return readTime(cdc.KindTime, 1000, digits)
+		return readTime(cdc.KindDateTime, time.Microsecond, digits)
+	case "io.debezium.time.NanoTimestamp":
+		return readTime(cdc.KindDateTime, time.Nanosecond, digits)
+	case "io.debezium.time.Time", "io.debezium.time.IsoTime", "org.apache.kafka.connect.data.Time":
+		return readTime(cdc.KindTime, time.Millisecond, digits)
 	case logicalMicroTime:
-		return readTime(cdc.KindTime, 1, digits)
+		return readTime(cdc.KindTime, time.Microsecond, digits)
+	case "io.debezium.time.NanoTime":
+		return readTime(cdc.KindTime, time.Nanosecond, digits)
 	case logicalZonedTimestamp:
 		return readInstant(digits)
 	case logicalBits:
@@ -61,8 +82,18 @@ func converter(p *jsontext.Parser, field jsontext.Value) jsonrow.Converter {
 		return jsonrow.ReadJSON
 	case logicalPoint, logicalGeometry:
 		return readGeometry
+	case "io.debezium.data.FloatVector":
+		return readVector
+	}
+	if strings.HasPrefix(logical, "io.debezium.time.") && logical != logicalYear {
+		return readNothing // A time in a form that we do not know must not be stored raw.
 	}
 	switch p.String(p.Member(field, "type")) {
+	case "int64":
+		if strings.Contains(parameter(parameterType), "UNSIGNED") {
+			return readUnsigned
+		}
+		return nil
 	case "boolean":
 		return readBoolean
 	case "bytes":
@@ -78,6 +109,30 @@ func converter(p *jsontext.Parser, field jsontext.Value) jsonrow.Converter {
 	default:
 		return nil
 	}
+}
+
+func readNothing(_ *jsontext.Parser, dst []byte, _ jsontext.Value) ([]byte, cdc.Kind) {
+	return dst, cdc.KindAbsent
+}
+
+// readUnsigned undoes bigint.unsigned.handling.mode=long, which wraps around at 2^63.
+func readUnsigned(p *jsontext.Parser, dst []byte, v jsontext.Value) ([]byte, cdc.Kind) {
+	if n, _ := p.Int(v); n < 0 {
+		return strconv.AppendUint(dst, uint64(n), 10), cdc.KindInt
+	}
+	return append(dst, p.Raw(v)...), jsonrow.KindIf(v.Kind == jsontext.Integer, cdc.KindInt)
+}
+
+// readVector gives MySQL's form of a VECTOR: each FLOAT in four little-endian bytes.
+func readVector(p *jsontext.Parser, dst []byte, v jsontext.Value) ([]byte, cdc.Kind) {
+	for element := p.Elements(v); element.Next(); {
+		f, err := strconv.ParseFloat(string(p.Raw(element.Value)), 32)
+		if err != nil {
+			return dst, cdc.KindAbsent
+		}
+		dst = binary.LittleEndian.AppendUint32(dst, math.Float32bits(float32(f)))
+	}
+	return dst, jsonrow.KindIf(v.Kind == jsontext.Array, cdc.KindBytes)
 }
 
 func readBoolean(p *jsontext.Parser, dst []byte, v jsontext.Value) ([]byte, cdc.Kind) {
@@ -104,8 +159,8 @@ func readBytes(p *jsontext.Parser, dst []byte, v jsontext.Value) ([]byte, cdc.Ki
 
 func readBits(p *jsontext.Parser, dst []byte, v jsontext.Value) ([]byte, cdc.Kind) {
 	var buffer [9]byte
-	bytes, kind := readBytes(p, buffer[:0], v)
-	return strconv.AppendUint(dst, binary.LittleEndian.Uint64(buffer[:]), 10), jsonrow.KindIf(kind != cdc.KindAbsent && len(bytes) <= 8, cdc.KindInt)
+	bits, kind := readBytes(p, buffer[:0], v)
+	return strconv.AppendUint(dst, binary.LittleEndian.Uint64(buffer[:]), 10), jsonrow.KindIf(kind != cdc.KindAbsent && len(bits) <= 8, cdc.KindInt)
 }
 
 func readDecimal(scale int) jsonrow.Converter {
@@ -128,19 +183,27 @@ func readGeometry(p *jsontext.Parser, dst []byte, v jsontext.Value) ([]byte, cdc
 	return dst, jsonrow.KindIf(kind != cdc.KindAbsent, cdc.KindGeometry)
 }
 
-// readTime reads a count of units, each so many microseconds long.
-func readTime(kind cdc.Kind, unit int64, digits int) jsonrow.Converter {
+// readTime reads a count of units, or a time that is spelt out.
+func readTime(kind cdc.Kind, unit time.Duration, digits int) jsonrow.Converter {
 	return func(p *jsontext.Parser, dst []byte, v jsontext.Value) ([]byte, cdc.Kind) {
-		count, ok := p.Int(v)
-		if !ok || count > math.MaxInt64/unit || count < -math.MaxInt64/unit {
+		var micros int64
+		var ok bool
+		if v.Kind == jsontext.String {
+			micros, ok = parseTime(kind, string(p.Text(v)))
+		} else if micros, ok = p.Int(v); unit == time.Nanosecond {
+			micros, ok = micros/1000, ok && micros%1000 == 0
+		} else {
+			factor := unit.Microseconds()
+			micros, ok = micros*factor, ok && micros <= math.MaxInt64/factor && micros >= -math.MaxInt64/factor
+		}
+		if !ok {
 			return dst, cdc.KindAbsent
 		}
-		micros := count * unit
 		if kind == cdc.KindTime {
 			if micros < 0 {
 				dst, micros = append(dst, '-'), -micros
 			}
-			return appendClock(dst, micros, digits), kind
+			return appendClock(dst, micros, digits), jsonrow.KindIf(micros < 839*time.Hour.Microseconds(), kind)
 		}
 		t := time.UnixMicro(micros).UTC()
 		if kind == cdc.KindDate {
@@ -153,7 +216,11 @@ func readTime(kind cdc.Kind, unit int64, digits int) jsonrow.Converter {
 func readInstant(digits int) jsonrow.Converter {
 	return func(p *jsontext.Parser, dst []byte, v jsontext.Value) ([]byte, cdc.Kind) {
 		var t time.Time
-		err := t.UnmarshalText(p.Text(v))
+		text := p.Text(v)
+		if bytes.IndexByte(text, ' ') == len(time.DateOnly) { // As Flink CDC's Kafka sink has it.
+			text = bytes.Replace(text, []byte(" "), []byte("T"), 1)
+		}
+		err := t.UnmarshalText(text)
 		return appendDateTime(dst, t.UTC(), digits), jsonrow.KindIf(err == nil && hasMySQLYear(t.UTC()), cdc.KindTimestamp)
 	}
 }

@@ -2,30 +2,57 @@ package debezium
 
 import (
 	"cmp"
+	"fmt"
+	"log/slog"
 	"slices"
 	"time"
 
 	"github.com/dimflow/dimflow/cdc"
+	"github.com/dimflow/dimflow/cdc/dim"
 	"github.com/dimflow/dimflow/internal/codec/jsonrow"
 	"github.com/dimflow/dimflow/internal/codec/jsontext"
 )
 
-// DecoderConfig configures a [Decoder]. It has no settings yet.
+// DecoderConfig configures a [Decoder]. With the zero value, a message that has
+// no schema is passed on as written: a DECIMAL in base64, and a DATE as a number.
 type DecoderConfig struct {
 	_ [0]func() // Not comparable, so that a field of any type can be added.
+
+	// Upstream is the MySQL that the messages come from. It tells the types of a
+	// message that has no schema, and a value that a new row's message does not carry.
+	Upstream dim.Upstream
+
+	// RequireTypes makes a value that looks encoded, and whose type neither a schema
+	// nor Upstream tells, a [cdc.ErrDecoderConfig]. By default it is passed on.
+	RequireTypes bool
+
+	// Retry says how to ride out an outage of Upstream. The default is for ever.
+	Retry cdc.RetryPolicy
+
+	// Logger is told of such outages. Nil is silent.
+	Logger *slog.Logger
 }
 
 // Decoder is a [cdc.Decoder] of Debezium's messages.
 //
-// If a message has its schema, decimals, dates, times, bits and bytes come out
-// as MySQL has them. If not, they cannot be told from text and integers, and
-// are passed on as written: a DECIMAL in base64, and a DATE as a number.
+// If a message has its schema, or there is a [DecoderConfig.Upstream], decimals,
+// dates, times, bits and bytes come out as MySQL has them. If not, they cannot be
+// told from text and integers.
 type Decoder struct {
+	config DecoderConfig
 	reader jsonrow.Reader
+	types  types
+	halt   error // why the message under way, though sound, cannot be read
 }
 
 // NewDecoder returns a decoder for one source.
-func NewDecoder(DecoderConfig) *Decoder { return &Decoder{} }
+func NewDecoder(config DecoderConfig) *Decoder {
+	config.Logger = cmp.Or(config.Logger, slog.New(slog.DiscardHandler))
+	d := &Decoder{config: config}
+	d.types = types{config: &d.config, upstream: upstream{config: &d.config}}
+	d.reader.IsPlaceholder = d.types.isPlaceholder
+	return d
+}
 
 // envelope is where a message has its fields.
 type envelope struct {
@@ -56,7 +83,11 @@ func (o *origin) read(field jsontext.Cursor) {
 
 // Decode implements [cdc.Decoder]. A tombstone, a heartbeat or a transaction's
 // marker gives no change, and a message in Maxwell's or Canal's format a
-// [cdc.FormatError]. An update has a zero Before if its message has none.
+// [cdc.FormatError]. An update has a zero Before if its message has none. A
+// column that holds Debezium's placeholder for an unavailable value is absent.
+//
+// It waits for the Upstream for up to a second, and then returns an error that
+// [cdc.IsRetryable]: call it again with the same message.
 func (d *Decoder) Decode(dst []cdc.Change, message []byte, tables cdc.TableFilter) ([]cdc.Change, error) {
 	if jsonrow.IsTombstone(message) {
 		return dst, nil
@@ -66,7 +97,12 @@ func (d *Decoder) Decode(dst []cdc.Change, message []byte, tables cdc.TableFilte
 	if e.payload.Kind == jsontext.Object {
 		e.read(d.reader.Members(e.payload))
 	}
-	return d.reader.Done("debezium", message, d.decode(dst, &e, tables), len(dst))
+	d.halt = nil
+	changes, err := d.reader.Done("debezium", message, d.decode(dst, &e, tables), len(dst))
+	if err == nil && d.halt != nil {
+		err = fmt.Errorf("debezium: %w", d.halt)
+	}
+	return changes, err
 }
 
 func (d *Decoder) decode(dst []cdc.Change, e *envelope, tables cdc.TableFilter) []cdc.Change {
@@ -80,29 +116,56 @@ func (d *Decoder) decode(dst []cdc.Change, e *envelope, tables cdc.TableFilter) 
 		return d.decodeDDL(dst, e, &o, tables)
 	}
 	c := cdc.Change{Op: d.op(e.op)}
-	images := jsonrow.Images{Database: r.Name(o.database, "source.db"), Table: r.Name(o.table, "source.table")}
+	images := jsonrow.Images{Database: r.Database(o.database, "source.db"), Table: r.Name(o.table, "source.table")}
 	if r.Err() != nil || !tables.Wants(images.Database, images.Table) {
 		return dst
 	}
 	if !e.schema.IsNil() && r.Require(e.schema, jsontext.Object, "schema") {
-		images.Schema, images.Converters = e.schema, converters
+		images.Schema = e.schema
 	}
+	images.Converters = d.converters
+	d.place(&c, e, &o)
+	for {
+		d.types.begin()
+		if d.readImages(&c, e, &images); r.Err() != nil {
+			return dst
+		}
+		again, err := d.types.settle(&c, cmp.Or(r.Number(e.ts), r.Number(o.ts)))
+		if d.halt = err; err != nil {
+			return dst
+		} else if !again {
+			return append(dst, c)
+		}
+	}
+}
+
+func (d *Decoder) converters(p *jsontext.Parser, database, table string, schema jsontext.Value) jsonrow.ByColumn {
+	switch {
+	case !schema.IsNil():
+		return d.schemaConverters(p, database, table, schema)
+	case d.config.Upstream == nil && !d.config.RequireTypes:
+		return nil
+	default:
+		return func(name string) jsonrow.Converter { return d.types.converter(database, table, name) }
+	}
+}
+
+func (d *Decoder) readImages(c *cdc.Change, e *envelope, images *jsonrow.Images) {
+	r := &d.reader
 	switch c.Op {
 	case cdc.OpTruncate:
-		c.Table, _, _ = r.Rows(&images)
+		c.Table, _, _ = r.Rows(images)
 	case cdc.OpDelete:
 		r.Require(e.before, jsontext.Object, "before")
 		images.Main = e.before
-		c.Table, c.Before, _ = r.Rows(&images)
+		c.Table, c.Before, _ = r.Rows(images)
 	default:
 		r.Require(e.after, jsontext.Object, "after")
 		if images.Main = e.after; c.Op == cdc.OpUpdate && !e.before.IsNil() && r.Require(e.before, jsontext.Object, "before") {
 			images.Other = e.before
 		}
-		c.Table, c.After, c.Before = r.Rows(&images)
+		c.Table, c.After, c.Before = r.Rows(images)
 	}
-	d.place(&c, e, &o)
-	return append(dst, c)
 }
 
 // isNoChange knows a wrapped tombstone, a heartbeat and a transaction's marker.

@@ -62,6 +62,20 @@ func parseDate(text string) (micros int64, inCalendar, ok bool) {
 	return date.UnixMicro() + micros, inCalendar, ok && year|month|day >= 0
 }
 
+// parseTime reads MySQL's text, or that of time.precision.mode=isostring, whose
+// "Z" stands for no zone. A TIME is in microseconds, and a date in those since 1970.
+func parseTime(kind cdc.Kind, text string) (micros int64, ok bool) {
+	if text = strings.TrimSuffix(text, "Z"); kind != cdc.KindTime {
+		micros, inCalendar, ok := parseDate(text)
+		return micros, ok && inCalendar
+	}
+	text, negative := strings.CutPrefix(text, "-")
+	if micros, ok = parseClock(text); negative {
+		micros = -micros
+	}
+	return micros, ok
+}
+
 // printSinceEpoch follows Debezium's rule for a date that is not in the
 // calendar: null if the column allows that, and otherwise the epoch.
 func printSinceEpoch(unit int64) printer {
@@ -79,11 +93,7 @@ func printSinceEpoch(unit int64) printer {
 }
 
 func printDuration(dst []byte, _ *cdc.Column, v cdc.Value) ([]byte, bool) {
-	text, negative := strings.CutPrefix(v.String(), "-")
-	micros, ok := parseClock(text)
-	if negative {
-		micros = -micros
-	}
+	micros, ok := parseTime(cdc.KindTime, v.String())
 	return strconv.AppendInt(dst, micros, 10), ok
 }
 

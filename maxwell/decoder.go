@@ -38,9 +38,10 @@ type envelope struct {
 }
 
 // Decode implements [cdc.Decoder]. An update's Before is "data" overlaid with
-// "old". An empty message gives no change, and one in Debezium's or Canal's
-// format a [cdc.FormatError]. A message for an unwanted table is still checked
-// to be one whole JSON object.
+// "old", and a column that only "old" has became NULL (output_nulls=false). An
+// empty message gives no change, and one in Debezium's or Canal's format a
+// [cdc.FormatError]. A message for an unwanted table is still checked to be one
+// whole JSON object.
 func (d *Decoder) Decode(dst []cdc.Change, message []byte, tables cdc.TableFilter) ([]cdc.Change, error) {
 	if jsonrow.IsTombstone(message) {
 		return dst, nil

@@ -30,7 +30,7 @@ var rowMessages = map[string]string{
 	head + `"type":"update","old":{"b":null,"id":1},"data":{"id":2,"a":3,"b":4}}`:   `update d.t {"id":1,"a":3,"b":null} {"id":2,"a":3,"b":4}`,
 	head + `"type":"update","data":{"a":3,"id":1}}`:                                 `update d.t {"a":3,"id":1} {"a":3,"id":1}`,
 	head + `"type":"update","data":{"id":1},"old":null}`:                            `update d.t {"id":1} {"id":1}`,
-	head + `"type":"update","data":{"id":1},"old":{"now_null":"x"}}`:                `update d.t {"id":1,"now_null":"x"} {"id":1}`,
+	head + `"type":"update","data":{"id":1},"old":{"now_null":"x"}}`:                `update d.t {"id":1,"now_null":"x"} {"id":1,"now_null":null}`,
 	head + `"type":"bootstrap-start","data":{}}`:                                    `snapshot-start d.t`,
 	head + `"type":"bootstrap-insert","data":{"id":1}}`:                             `read d.t {"id":1}`,
 	head + `"type":"bootstrap-complete"}`:                                           `snapshot-end d.t`,

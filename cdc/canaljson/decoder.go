@@ -40,9 +40,10 @@ func (e *envelope) read(field jsontext.Cursor) {
 }
 
 // Decode implements [cdc.Decoder], with a change for each row of the message.
-// An update's Before is its row of "data" overlaid with its row of "old". An
-// empty message gives no change, and one in Maxwell's or Debezium's format a
-// [cdc.FormatError].
+// An update's Before is its row of "data" overlaid with its row of "old", and
+// a column that only "old" has became NULL. An empty message, a heartbeat, a
+// watermark or an XA marker gives no change, and one in Maxwell's or Debezium's
+// format a [cdc.FormatError].
 func (d *Decoder) Decode(dst []cdc.Change, message []byte, tables cdc.TableFilter) ([]cdc.Change, error) {
 	if jsonrow.IsTombstone(message) {
 		return dst, nil
@@ -72,6 +73,8 @@ func (d *Decoder) decode(dst []cdc.Change, e *envelope, tables cdc.TableFilter) 
 		return d.decodeRows(dst, e, cdc.OpRead, tables)
 	case "CREATE", "ALTER", "ERASE", "RENAME", "CINDEX", "DINDEX", "TRUNCATE", "QUERY":
 		return d.decodeStatement(dst, e, tables)
+	case "XACOMMIT", "XAROLLBACK", "GTID", "MHEARTBEAT", "TIDB_WATERMARK": // The rest of Canal's types, and TiCDC's own.
+		return dst
 	}
 	if r.IsTrue(e.isDDL) {
 		return d.decodeStatement(dst, e, tables)
@@ -83,8 +86,11 @@ func (d *Decoder) decode(dst []cdc.Change, e *envelope, tables cdc.TableFilter) 
 func (d *Decoder) decodeRows(dst []cdc.Change, e *envelope, op cdc.Op, tables cdc.TableFilter) []cdc.Change {
 	r := &d.reader
 	images := jsonrow.Images{
-		Database: r.Name(e.database, "database"), Table: r.Name(e.table, "table"),
+		Database: r.Database(e.database, "database"), Table: r.Name(e.table, "table"),
 		Key: e.key, Schema: e.types, Converters: converters, Overlay: op == cdc.OpUpdate,
+	}
+	if rows := r.Elements(e.data); op == cdc.OpDelete && e.old.Kind == jsontext.Array && !rows.Next() {
+		e.data = e.old // Where older versions of Flink CDC's Kafka sink put a deleted row.
 	}
 	if r.Err() != nil || !tables.Wants(images.Database, images.Table) || !r.Require(e.data, jsontext.Array, "data") {
 		return dst

@@ -36,17 +36,25 @@ const head = `{"database":"d","table":"t",`
 func newDecoder() cdc.Decoder { return canaljson.NewDecoder(canaljson.DecoderConfig{}) }
 
 var messages = map[string][]string{
-	head + `"type":"INSERT","data":[{"id":"1","a":null},{"id":"2"}],"old":null}`:             {`insert d.t {"id":"1","a":null}`, `insert d.t {"id":"2"}`},
-	head + `"type":"UPDATE","old":[{"a":null},null],"data":[{"id":"1","a":"x"},{"id":"2"}]}`: {`update d.t {"id":"1","a":null} {"id":"1","a":"x"}`, `update d.t {"id":"2"} {"id":"2"}`},
-	head + `"type":"UPDATE","data":[{"id":"1"}]}`:                                            {`update d.t {"id":"1"} {"id":"1"}`},
-	head + `"type":"DELETE","data":[{"id":"1"}],"pkNames":null,"mysqlType":null}`:            {`delete d.t {"id":"1"}`},
-	head + `"type":"INIT","data":[{"id":"1"}]}`:                                              {`read d.t {"id":"1"}`},
-	head + `"type":"TRUNCATE","isDdl":true,"data":null,"sql":"TRUNCATE TABLE t"}`:            {`truncate d.t`},
-	head + `"type":"TRUNCATE","isDdl":true}`:                                                 {`truncate d.t`},
-	head + `"type":"CINDEX","isDdl":true,"sql":"-- why\nCREATE UNIQUE INDEX i ON t (a)"}`:    {`schema d.t`},
-	head + `"type":"QUERY","isDdl":true,"sql":"DROP SCHEMA d"}`:                              {`schema d`},
-	head + `"type":"QUERY","isDdl":false,"sql":"UPDATE t SET a = 1"}`:                        nil,
-	head + `"type":"INSERT","data":[]}`:                                                      nil,
+	head + `"type":"INSERT","data":[{"id":"1","a":null},{"id":"2"}],"old":null}`:                             {`insert d.t {"id":"1","a":null}`, `insert d.t {"id":"2"}`},
+	head + `"type":"UPDATE","old":[{"a":"x"}],"data":[{"id":"1"}]}`:                                          {`update d.t {"id":"1","a":"x"} {"id":"1","a":null}`},
+	head + `"type":"DELETE","old":[{"id":"1"}],"data":[]}`:                                                   {`delete d.t {"id":"1"}`},
+	head + `"type":"DELETE","old":[{"id":"2"}],"data":[{"id":"1"}]}`:                                         {`delete d.t {"id":"1"}`},
+	`{"old":[{"id":8}],"data":null,"type":"DELETE","database":null,"table":"t"}`:                             {`delete t {"id":8}`},
+	head + `"type":"XACOMMIT","isDdl":false,"data":null,"sql":"XA COMMIT X'61',X'',1"}`:                      nil,
+	head + `"type":"XAROLLBACK","isDdl":false,"data":null}`:                                                  nil,
+	head + `"type":"MHEARTBEAT"}`:                                                                            nil,
+	`{"database":"","table":"","isDdl":false,"type":"TIDB_WATERMARK","data":null,"_tidb":{"watermarkTs":5}}`: nil,
+	head + `"type":"UPDATE","old":[{"a":null},null],"data":[{"id":"1","a":"x"},{"id":"2"}]}`:                 {`update d.t {"id":"1","a":null} {"id":"1","a":"x"}`, `update d.t {"id":"2"} {"id":"2"}`},
+	head + `"type":"UPDATE","data":[{"id":"1"}]}`:                                                            {`update d.t {"id":"1"} {"id":"1"}`},
+	head + `"type":"DELETE","data":[{"id":"1"}],"pkNames":null,"mysqlType":null}`:                            {`delete d.t {"id":"1"}`},
+	head + `"type":"INIT","data":[{"id":"1"}]}`:                                                              {`read d.t {"id":"1"}`},
+	head + `"type":"TRUNCATE","isDdl":true,"data":null,"sql":"TRUNCATE TABLE t"}`:                            {`truncate d.t`},
+	head + `"type":"TRUNCATE","isDdl":true}`:                                                                 {`truncate d.t`},
+	head + `"type":"CINDEX","isDdl":true,"sql":"-- why\nCREATE UNIQUE INDEX i ON t (a)"}`:                    {`schema d.t`},
+	head + `"type":"QUERY","isDdl":true,"sql":"DROP SCHEMA d"}`:                                              {`schema d`},
+	head + `"type":"QUERY","isDdl":false,"sql":"UPDATE t SET a = 1"}`:                                        nil,
+	head + `"type":"INSERT","data":[]}`:                                                                      nil,
 }
 
 func TestDecodeMessages(t *testing.T) {

@@ -13,12 +13,12 @@ import (
 )
 
 // converters reads a message's "mysqlType".
-func converters(p *jsontext.Parser, types jsontext.Value) map[string]jsonrow.Converter {
+func converters(p *jsontext.Parser, _, _ string, types jsontext.Value) jsonrow.ByColumn {
 	byName := map[string]jsonrow.Converter{}
 	for column := p.Members(types); column.Next(); {
 		byName[string(column.Name())] = converter(p.String(column.Value))
 	}
-	return byName
+	return func(name string) jsonrow.Converter { return byName[name] }
 }
 
 // converter takes a type such as "int(11) unsigned" or "enum('a','b')".

@@ -9,6 +9,17 @@ import (
 // kind. That is KindAbsent if the value does not fit its column's type.
 type Converter func(p *jsontext.Parser, dst []byte, v jsontext.Value) ([]byte, cdc.Kind)
 
+// Omitted is the kind by which a Converter leaves its column out of the row.
+const Omitted cdc.Kind = 255
+
+// ByColumn returns a column's Converter, or nil to take its values as written.
+type ByColumn func(name string) Converter
+
+// AsWritten is the Converter that changes nothing.
+func AsWritten(p *jsontext.Parser, dst []byte, v jsontext.Value) ([]byte, cdc.Kind) {
+	return append(dst, p.Text(v)...), kinds[v.Kind]
+}
+
 // KindIf returns what a Converter does: kind if the value fits.
 func KindIf(fits bool, kind cdc.Kind) cdc.Kind {
 	if fits {

@@ -37,7 +37,7 @@ func (l *layout) lacks(f field) bool {
 // schema. It is looked up once, however many rows the message has.
 type header struct {
 	id         uint64
-	converters map[string]Converter
+	converters ByColumn // or nil
 }
 
 func (r *Reader) header(in *Images) *header {
@@ -47,11 +47,11 @@ func (r *Reader) header(in *Images) *header {
 	h := r.headers.Entries[string(key)]
 	if h == nil {
 		r.lastID++
-		if h = (&header{id: r.lastID}); !in.Schema.IsNil() {
-			h.converters = in.Converters(&r.Parser, in.Schema)
+		if h = (&header{id: r.lastID}); in.Converters != nil {
+			h.converters = in.Converters(&r.Parser, in.Database, in.Table, in.Schema)
 		}
 		if r.Err() == nil { // After an error the parser reads no schema.
-			r.headers.Put(string(key), h, 2*len(key)+len(h.converters)*entryOverhead, headerBudget)
+			r.headers.Put(string(key), h, 4*len(key), headerBudget)
 		}
 	}
 	return h
@@ -88,7 +88,9 @@ func (r *Reader) newLayout(in *Images) *layout {
 	l := &layout{table: table, index: make(map[string]int, len(r.main)), converters: make([]Converter, len(r.main))}
 	for i, f := range r.main {
 		name := string(f.name)
-		table.Columns[i].Name, l.index[name], l.converters[i] = name, i, in.header.converters[name]
+		if table.Columns[i].Name, l.index[name] = name, i; in.header.converters != nil {
+			l.converters[i] = in.header.converters(name)
+		}
 		l.labels = append(l.labels, jsontext.Label(name))
 	}
 	r.completeTable(table, in.Main, in.Key)

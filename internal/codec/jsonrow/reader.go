@@ -27,6 +27,10 @@ const (
 type Reader struct {
 	jsontext.Parser
 
+	// IsPlaceholder, if not nil, picks the strings, given with their quotes, that
+	// stand for a value which the message does not carry. Those columns are absent.
+	IsPlaceholder func(quoted []byte) bool
+
 	names   Cache[string, string]
 	recent  [32]string // of names, by length, to save hashing them
 	headers Cache[string, *header]
@@ -106,6 +110,14 @@ func (r *Reader) Name(v jsontext.Value, field string) string {
 		return ""
 	}
 	return r.Intern(r.Text(v))
+}
+
+// Database is Name for a database, which Flink CDC's Kafka sink may leave null.
+func (r *Reader) Database(v jsontext.Value, field string) string {
+	if v.Kind == jsontext.Null {
+		return ""
+	}
+	return r.Name(v, field)
 }
 
 // Intern returns text as a string, and allocates only for a new one.

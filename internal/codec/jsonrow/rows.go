@@ -28,16 +28,17 @@ type Images struct {
 	// adds those that Main lacks.
 	Main, Other jsontext.Value
 
-	// Overlay says that Other holds only its differences from Main.
+	// Overlay says that Other holds only its differences from Main. A column that
+	// only Other has is then NULL in Main: it changed, and its producer leaves NULL out.
 	Overlay bool
 
 	// Key is the array of the primary key's column names, if there is one.
 	Key jsontext.Value
 
-	// Schema, if not missing or null, is what the message says of the columns'
-	// types. Converters reads it, and leaves out the columns to take as written.
+	// Schema is what the message says of the columns' types, if anything.
+	// Converters reads it, and may be nil to take every value as written.
 	Schema     jsontext.Value
-	Converters func(p *jsontext.Parser, schema jsontext.Value) map[string]Converter
+	Converters func(p *jsontext.Parser, database, table string, schema jsontext.Value) ByColumn
 
 	header *header
 }
@@ -84,9 +85,13 @@ func (r *Reader) readByName(in *Images) *layout {
 	r.main = r.fields(r.main, in.Main)
 	l := r.layout(in)
 	if l != nil && slices.ContainsFunc(r.other, l.lacks) {
+		var lacking jsontext.Value
+		if in.Overlay {
+			lacking.Kind = jsontext.Null
+		}
 		for _, f := range r.other {
 			if l.lacks(f) {
-				r.main = append(r.main, field{name: f.name})
+				r.main = append(r.main, field{name: f.name, value: lacking})
 			}
 		}
 		l = r.layout(in)
@@ -132,9 +137,13 @@ func (r *Reader) reorder(l *layout, overlay bool) []jsontext.Value {
 
 func (r *Reader) row(l *layout, values []jsontext.Value) cdc.Row {
 	for i, v := range values {
-		if l.converters[i] == nil || v.IsNil() {
+		if r.IsPlaceholder != nil && v.Kind == jsontext.String && r.IsPlaceholder(r.Raw(v)) {
+			r.rows.Add(cdc.Value{})
+		} else if l.converters[i] == nil || v.IsNil() {
 			r.rows.AddBytes(kinds[v.Kind], r.Text(v))
-		} else if text, kind := l.converters[i](&r.Parser, r.rows.AvailableBuffer(), v); kind != cdc.KindAbsent {
+		} else if text, kind := l.converters[i](&r.Parser, r.rows.AvailableBuffer(), v); kind == Omitted {
+			r.rows.Add(cdc.Value{})
+		} else if kind != cdc.KindAbsent {
 			r.rows.AddBytes(kind, text)
 		} else {
 			r.Failf(v, "the value of column %.64q does not fit the type that the message's schema gives it", l.table.Columns[i].Name)
