@@ -142,6 +142,7 @@ type Binlog struct {
 	File     string
 	Offset   int64  // where the change's event starts
 	GTID     string // of its transaction, if GTIDs are on
+	Query    string // the statement that changed the row, if the server logs it
 	XID      uint64 // of its transaction, or 0 if that has none or it is not known
 	ServerID uint32
 	ThreadID uint32

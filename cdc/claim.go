@@ -1,5 +1,7 @@
 package cdc
 
+import "context"
+
 // Claim is the share of a stream that one reader has for a time. It must not
 // be modified.
 type Claim struct {
@@ -29,4 +31,26 @@ type Part struct {
 
 	// Gap, if not empty, says why changes before Start are lost: see [Selection.Heals].
 	Gap string
+}
+
+type claimKey struct{}
+
+// claimed is what a source's batches have said of its claim.
+type claimed struct {
+	claim   *Claim
+	current bool
+}
+
+func (c *claimed) follow(batch *Batch) {
+	c.claim, c.current = batch.Claim, c.current && c.claim == batch.Claim || !batch.CurrentAt.IsZero()
+}
+
+// ClaimOf returns the [Batch.Claim] under which [Run] calls a sink's Write or Flush
+// with ctx, or nil. It also reports whether the source has caught up under that
+// claim, so that all that came again after a restart has come. Use it only during the call.
+func ClaimOf(ctx context.Context) (claim *Claim, caughtUp bool) {
+	if c, ok := ctx.Value(claimKey{}).(*claimed); ok {
+		return c.claim, c.current
+	}
+	return nil, false
 }

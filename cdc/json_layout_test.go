@@ -66,3 +66,16 @@ func TestJSONGoesByTheRowsOwnLayout(t *testing.T) {
 		assert.Contains(t, string(c.Reject(errors.New("no")).Record), regexp.MustCompile(`"data":{.*?}`).FindString(test.maxwell))
 	}
 }
+
+func TestJSONOfAnUnloggedChangeIsNothing(t *testing.T) {
+	c := &cdc.Change{Op: cdc.OpUnlogged, Table: &cdc.Table{Name: "t", Columns: []cdc.Column{{Name: "id"}}, Key: []int{0}}, Unlogged: &cdc.Unlogged{}}
+	toDebezium, err := debezium.NewEncoder(debezium.EncoderConfig{Schema: true, SchemaChanges: true, Truncates: true})
+	require.NoError(t, err)
+	for _, encoder := range []cdc.KeyEncoder{toDebezium, maxwell.NewEncoder(maxwell.EncoderConfig{SchemaChanges: true, Truncates: true})} {
+		for _, encode := range []func([]byte, *cdc.Change) ([]byte, error){encoder.Append, encoder.AppendKey} {
+			message, err := encode(nil, c)
+			require.NoError(t, err)
+			assert.Empty(t, message)
+		}
+	}
+}

@@ -59,7 +59,8 @@ func Run(ctx context.Context, source Source, sink Sink, config RunConfig) error 
 	work, stop := outlive(ctx, cmp.Or(config.ShutdownTimeout, 30*time.Second))
 	defer stop()
 
-	r := runner{RunConfig: config, source: source, sink: sink, work: work}
+	r := runner{RunConfig: config, source: source, sink: sink}
+	r.work = context.WithValue(work, claimKey{}, &r.claimed)
 	r.discarder, _ = sink.(interface{ Discard() })
 	for {
 		done, err := r.step(ctx)
@@ -103,6 +104,7 @@ type runner struct {
 	term    context.Context // ends with lease or work
 	endTerm func()
 	pending Commit
+	claimed claimed
 }
 
 func (r *runner) step(ctx context.Context) (done bool, err error) {
@@ -137,6 +139,7 @@ func (r *runner) step(ctx context.Context) (done bool, err error) {
 }
 
 func (r *runner) write(batch Batch) error {
+	r.claimed.follow(&batch)
 	if batch.Lease != nil {
 		r.hold(batch.Lease)
 	}

@@ -16,23 +16,31 @@ import (
 
 const head = `{"source":{"db":"d","table":"t"},`
 
+const (
+	unavailable      = `"__debezium_unavailable_value"`
+	unavailableBytes = `"X19kZWJleml1bV91bmF2YWlsYWJsZV92YWx1ZQ=="`
+)
+
 func newDecoder() cdc.Decoder { return debezium.NewDecoder(debezium.DecoderConfig{}) }
 
 var envelopes = map[string][]string{
-	head + `"op":"r","before":null,"after":{"id":1,"price":"B88=","ok":true}}`:        {`read d.t {"id":1,"price":"B88=","ok":true}`},
-	head + `"op":"u","before":{"a":1,"id":2},"after":{"id":2,"a":null}}`:              {`update d.t {"id":2,"a":1} {"id":2,"a":null}`},
-	head + `"op":"u","before":{"id":2},"after":{"a":3}}`:                              {`update d.t {"id":2} {"a":3}`},
-	head + `"op":"u","before":null,"after":{"id":2}}`:                                 {`update d.t {"id":2}`},
-	head + `"op":"d","before":{"id":1},"after":null}`:                                 {`delete d.t {"id":1}`},
-	head + `"op":"t","before":null,"after":null}`:                                     {`truncate d.t`},
-	`{"payload":` + head + `"op":"c","after":{"payload":1}},"schema":null}`:           {`insert d.t {"payload":1}`},
-	head + `"databaseName":"d","ddl":"/* app */ truncate t","tableChanges":[]}`:       {`truncate d.t`},
-	head + `"databaseName":"e","ddl":"DROP DATABASE e","tableChanges":[]}`:            {`schema e`},
-	head + `"ddl":"DROP TABLE u","tableChanges":[{"id":"\"d\".\"u\"","table":null}]}`: {`schema d.u`},
-	head + `"databaseName":"","ddl":"SET character_set_server=utf8mb4"}`:              nil,
-	`{"schema":null,"payload":null}`:                                                  nil,
-	`{"ts_ms":1714554000000}`:                                                         nil,
-	`{"schema":{},"payload":{"status":"BEGIN","id":"file=x"}}`:                        nil,
+	head + `"op":"r","before":null,"after":{"id":1,"price":"B88=","ok":true}}`:                            {`read d.t {"id":1,"price":"B88=","ok":true}`},
+	head + `"op":"u","before":{"a":1,"id":2},"after":{"id":2,"a":null}}`:                                  {`update d.t {"id":2,"a":1} {"id":2,"a":null}`},
+	head + `"op":"u","before":{"id":2},"after":{"a":3}}`:                                                  {`update d.t {"id":2} {"a":3}`},
+	head + `"op":"u","before":null,"after":{"id":2}}`:                                                     {`update d.t {"id":2}`},
+	`{"source":{"db":null,"table":"t"},"op":"c","after":{"id":1}}`:                                        {`insert t {"id":1}`},
+	head + `"op":"u","before":{"id":1,"a":` + unavailable + `},"after":{"id":1,"a":` + unavailable + `}}`: {`update d.t {"id":1} {"id":1}`},
+	head + `"op":"u","after":{"id":1,"a":` + unavailableBytes + `}}`:                                      {`update d.t {"id":1}`},
+	head + `"op":"d","before":{"id":1},"after":null}`:                                                     {`delete d.t {"id":1}`},
+	head + `"op":"t","before":null,"after":null}`:                                                         {`truncate d.t`},
+	`{"payload":` + head + `"op":"c","after":{"payload":1}},"schema":null}`:                               {`insert d.t {"payload":1}`},
+	head + `"databaseName":"d","ddl":"/* app */ truncate t","tableChanges":[]}`:                           {`truncate d.t`},
+	head + `"databaseName":"e","ddl":"DROP DATABASE e","tableChanges":[]}`:                                {`schema e`},
+	head + `"ddl":"DROP TABLE u","tableChanges":[{"id":"\"d\".\"u\"","table":null}]}`:                     {`schema d.u`},
+	head + `"databaseName":"","ddl":"SET character_set_server=utf8mb4"}`:                                  nil,
+	`{"schema":null,"payload":null}`:                                                                      nil,
+	`{"ts_ms":1714554000000}`:                                                                             nil,
+	`{"schema":{},"payload":{"status":"BEGIN","id":"file=x"}}`:                                            nil,
 }
 
 func TestDecodeEnvelopes(t *testing.T) {
@@ -77,6 +85,15 @@ var typedValues = []struct{ schema, value, want string }{
 	{`"name":"org.apache.kafka.connect.data.Time"`, `49509000`, `"13:45:09"`},
 	{`"name":"org.apache.kafka.connect.data.Date"`, `-1`, `"1969-12-31"`},
 	{zoned, `"2024-07-01T08:00:00.00001+08:00"`, `"2024-07-01 00:00:00.000010"`},
+	{`"name":"io.debezium.time.NanoTimestamp"`, `1714554000123456000`, `"2024-05-01 09:00:00.123456"`},
+	{`"name":"io.debezium.time.NanoTime"`, `-49509000000000`, `"-13:45:09"`},
+	{`"name":"io.debezium.time.IsoDate"`, `"2024-05-06Z"`, `"2024-05-06"`},
+	{`"name":"io.debezium.time.IsoTime"`, `"13:45:09.12Z"`, `"13:45:09.120"`},
+	{`"name":"io.debezium.time.IsoTimestamp"`, `"1969-05-06T07:08:09Z"`, `"1969-05-06 07:08:09"`},
+	{`"name":"io.debezium.time.Year"`, `2024`, `2024`},
+	{`"type":"int64","parameters":{"__debezium.source.column.type":"BIGINT UNSIGNED"}`, `-1`, `18446744073709551615`},
+	{`"type":"int64"`, `-1`, `-1`},
+	{`"name":"io.debezium.data.FloatVector"`, `[1.0]`, `"AACAPw=="`},
 	{bits, `"AgE="`, `258`},
 	{document, `"{\"a\": [1, 2]}"`, `{"a":[1,2]}`},
 	{point, `{"wkb":"AQEAAAAAAAAAAAAIQAAAAAAAABLA","srid":4326}`, `"SRID=4326;POINT (3 -4.5)"`},
@@ -90,6 +107,12 @@ func TestDecodeByTheSchema(t *testing.T) {
 	for _, test := range typedValues {
 		got := reference.Decode(t, decoder, typed(test.schema, test.value))[0].After.Get("v")
 		assert.Equal(t, test.want, string(got.AppendJSON(nil)), test.schema)
+	}
+}
+
+func TestAPlaceholderIsAbsentWhateverItsType(t *testing.T) {
+	for schema, value := range map[string]string{`"type":"string"`: unavailable, document: unavailable, `"type":"bytes"`: unavailableBytes} {
+		assert.True(t, reference.Decode(t, newDecoder(), typed(schema, value))[0].After.Get("v").IsAbsent(), schema)
 	}
 }
 
@@ -110,28 +133,29 @@ func TestFlinksSchemaGivesMaxwellsValues(t *testing.T) {
 func TestDecodeRefusesBadMessages(t *testing.T) {
 	const misfit = `the value of column "v" does not fit the type`
 	for message, want := range map[string]string{
-		`{"id":1,"name":"secret"}`:                                     `debezium: byte 1: field "source" is missing`,
-		`{"source":{"db":"d"},"op":"c","after":{}}`:                    `field "source.table" is missing`,
-		head + `"after":{}}`:                                           `field "op" is missing`,
-		head + `"op":"secret"}`:                                        `field "op" is none of`,
-		head + `"op":"\u0000"}`:                                        `field "op" is none of`,
-		head + `"op":"c","after":"secret"}`:                            `field "after" is a string`,
-		head + `"op":"d","before":null}`:                               `field "before" is null`,
-		head + `"op":"u","before":"secret","after":{}}`:                `field "before" is a string`,
-		head + `"historyRecord":"{\"ddl\":secret"}`:                    `in field "historyRecord": byte 8: malformed JSON`,
-		head + `"ddl":"DROP TABLE u","tableChanges":[1]}`:              `is not two quoted names`,
-		typed(decimal, `"secret!"`):                                    misfit,
-		typed(decimal, `""`):                                           misfit,
-		typed(decimal, `"`+strings.Repeat("A", 64)+`"`):                misfit,
-		typed(strings.Replace(decimal, "2", "999999999", 1), `"AQ=="`): misfit,
-		typed(date, `"secret"`):                                        misfit,
-		typed(date, `3000000`):                                         misfit,
-		typed(timestamp, `9223372036854775807`):                        misfit,
-		typed(zoned, `"secret"`):                                       misfit,
-		typed(bits, `"AAAAAAAAAAAA"`):                                  misfit,
-		typed(document, `"secret"`):                                    misfit,
-		typed(point, `{}`):                                             misfit,
-		typed(`"type":"boolean"`, `"secret"`):                          misfit,
+		`{"id":1,"name":"secret"}`:                                      `debezium: byte 1: field "source" is missing`,
+		`{"source":{"db":"d"},"op":"c","after":{}}`:                     `field "source.table" is missing`,
+		head + `"after":{}}`:                                            `field "op" is missing`,
+		head + `"op":"secret"}`:                                         `field "op" is none of`,
+		head + `"op":"\u0000"}`:                                         `field "op" is none of`,
+		head + `"op":"c","after":"secret"}`:                             `field "after" is a string`,
+		head + `"op":"d","before":null}`:                                `field "before" is null`,
+		head + `"op":"u","before":"secret","after":{}}`:                 `field "before" is a string`,
+		head + `"historyRecord":"{\"ddl\":secret"}`:                     `in field "historyRecord": byte 8: malformed JSON`,
+		head + `"ddl":"DROP TABLE u","tableChanges":[1]}`:               `is not two quoted names`,
+		typed(decimal, `"secret!"`):                                     misfit,
+		typed(decimal, `""`):                                            misfit,
+		typed(decimal, `"`+strings.Repeat("A", 64)+`"`):                 misfit,
+		typed(strings.Replace(decimal, "2", "999999999", 1), `"AQ=="`):  misfit,
+		typed(date, `"secret"`):                                         misfit,
+		typed(date, `3000000`):                                          misfit,
+		typed(timestamp, `9223372036854775807`):                         misfit,
+		typed(zoned, `"secret"`):                                        misfit,
+		typed(`"name":"io.debezium.time.StructuredDate"`, `{"year":1}`): misfit,
+		typed(bits, `"AAAAAAAAAAAA"`):                                   misfit,
+		typed(document, `"secret"`):                                     misfit,
+		typed(point, `{}`):                                              misfit,
+		typed(`"type":"boolean"`, `"secret"`):                           misfit,
 	} {
 		got, err := newDecoder().Decode(nil, []byte(message), nil)
 		require.ErrorContains(t, err, want, message)

@@ -30,6 +30,10 @@ type EncoderConfig struct {
 	// digits a time's fraction has. It needs Schema, and is off by default.
 	ColumnTypes bool
 
+	// RowQuery prints a row's statement in source.query, as include.query does.
+	// The server needs binlog_rows_query_log_events=ON. It is off by default.
+	RowQuery bool
+
 	// SchemaChanges prints a record for each DDL statement, as Flink CDC's
 	// includeSchemaChanges does. It is off by default.
 	SchemaChanges bool
@@ -205,9 +209,14 @@ func (e *Encoder) appendSource(dst []byte, t *tableText, made time.Time, b *cdc.
 	dst = append(dst, e.lastSourceText...)
 	dst = jsonrow.AppendInt(dst, `,"row":`, int64(b.EventRow))
 	if b.ThreadID == 0 {
-		return append(dst, `,"thread":null,"query":null}`...)
+		dst = append(dst, `,"thread":null`...)
+	} else {
+		dst = jsonrow.AppendInt(dst, `,"thread":`, int64(b.ThreadID))
 	}
-	return append(jsonrow.AppendInt(dst, `,"thread":`, int64(b.ThreadID)), `,"query":null}`...)
+	if e.config.RowQuery {
+		return append(jsonrow.AppendText(dst, `,"query":`, b.Query), '}')
+	}
+	return append(dst, `,"query":null}`...)
 }
 
 // AppendKey implements [cdc.KeyEncoder] with Debezium's key: the primary key's

@@ -21,6 +21,7 @@ type EncoderConfig struct {
 	ThreadID          bool // output_thread_id
 	PrimaryKeys       bool // output_primary_keys
 	PrimaryKeyColumns bool // output_primary_key_columns
+	RowQuery          bool // output_row_query; the server needs binlog_rows_query_log_events=ON
 	ZeroDatesAsNull   bool // output_null_zerodates
 	OmitNulls         bool // output_nulls=false
 	OmitCommitInfo    bool // output_commit_info=false
@@ -73,7 +74,10 @@ func (e *Encoder) Append(dst []byte, c *cdc.Change) ([]byte, error) {
 		return dst, nil
 	}
 	c, t := e.tables.Get(c, newTableText)
-	dst = append(append(append(dst, t.start...), `,"type":"`...), typeNames[c.Op]...)
+	if dst = append(dst, t.start...); e.config.RowQuery && c.Binlog.Query != "" {
+		dst = jsonrow.AppendText(dst, `,"query":`, c.Binlog.Query)
+	}
+	dst = append(append(dst, `,"type":"`...), typeNames[c.Op]...)
 	dst = jsonrow.AppendInt(dst, `","ts":`, max(c.Time.Unix(), 0))
 	dst = e.appendOrigin(dst, c)
 	dst = e.appendPrimaryKey(dst, t, c)

@@ -110,6 +110,8 @@ func (s *Source) Next(ctx context.Context) (cdc.Batch, error) {
 	switch {
 	case s.closed:
 		return cdc.Batch{}, errors.New("jsonl: the source is closed")
+	case s.batcher.Err() != nil:
+		return cdc.Batch{}, s.batcher.Err()
 	case s.ended:
 		return cdc.Batch{}, io.EOF
 	case ctx.Err() != nil:

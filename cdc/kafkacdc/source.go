@@ -120,6 +120,8 @@ func (s *Source) Next(ctx context.Context) (cdc.Batch, error) {
 			return cdc.Batch{}, cdc.ErrRevoked
 		case st.err != nil:
 			return cdc.Batch{}, st.err
+		case s.batcher.Err() != nil:
+			return cdc.Batch{}, s.batcher.Err()
 		case ctx.Err() != nil:
 			return cdc.Batch{}, ctx.Err()
 		case st.lease.phase == phaseClosing:

@@ -5,6 +5,8 @@ package batcher
 import (
 	"bytes"
 	"context"
+	"errors"
+	"fmt"
 	"slices"
 
 	"github.com/dimflow/dimflow/cdc"
@@ -29,6 +31,7 @@ type Batcher struct {
 	records int
 	size    int
 	block   []byte
+	err     error
 
 	held        []cdc.Change // the rest of a record that takes several batches
 	barrier     bool         // this batch must be committed before the next
@@ -50,7 +53,15 @@ func (b *Batcher) Add(record []byte, at cdc.Position) (done bool) {
 	}
 	start := len(b.changes)
 	changes, err := b.Decoder.Decode(b.changes, record, b.Selection.Tables)
-	if err != nil {
+	switch {
+	case err == nil:
+	case errors.Is(err, cdc.ErrDecoderConfig):
+		b.err, b.barrier = fmt.Errorf("%s: %w", at, err), true
+		return false
+	case cdc.IsRetryable(err):
+		b.barrier = true
+		return false
+	default:
 		b.Reject(record, at, err)
 		return true
 	}
@@ -71,6 +82,9 @@ func (b *Batcher) Add(record []byte, at cdc.Position) (done bool) {
 	b.changes = nil // Not the array that is about to be cleared.
 	return b.addHeld()
 }
+
+// Err returns why the input cannot be read past the last batch, if it cannot.
+func (b *Batcher) Err() error { return b.err }
 
 // addHeld adds one change that must be alone, or all those before the next such.
 func (b *Batcher) addHeld() (done bool) {

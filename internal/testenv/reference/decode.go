@@ -15,7 +15,9 @@ func Decode(t testing.TB, decoder cdc.Decoder, messages ...string) (changes []cd
 	t.Helper()
 	for _, message := range messages {
 		var err error
-		changes, err = decoder.Decode(changes, []byte(message), nil)
+		for again := true; again; again = cdc.IsRetryable(err) {
+			changes, err = decoder.Decode(changes, []byte(message), nil)
+		}
 		require.NoError(t, err, message)
 	}
 	return changes

@@ -154,7 +154,7 @@ func (r *run) comparable(lines []string) string {
 }
 
 // compareDimensions checks that a dimension gets the same text from MySQL,
-// through Maxwell's JSON, and through Debezium's with the schema.
+// through Maxwell's JSON, and through Debezium's with the schema or an upstream.
 func (r *run) compareDimensions(t *testing.T) {
 	var rows []cdc.Change
 	for _, c := range slices.Concat(r.snapshot, r.stream) {
@@ -176,4 +176,15 @@ func (r *run) compareDimensions(t *testing.T) {
 		reference.Encode(t, maxwell.NewEncoder(maxwell.EncoderConfig{}), rows...)...)), "through Maxwell")
 	assert.Equal(t, texts(rows), texts(reference.Decode(t, debezium.NewDecoder(debezium.DecoderConfig{}),
 		reference.Encode(t, debeziumEncoder(t, debezium.EncoderConfig{Schema: true, ColumnTypes: true}), rows...)...)), "through Debezium")
+	if r.scenario == "ddl" {
+		return // Its rows are older than the upstream's layouts.
+	}
+	upstream, err := mysqlcdc.NewReader(t.Context(), mysqlcdc.Config{Address: testenv.MySQL(t).String(), Tables: []string{r.database + ".*"}})
+	require.NoError(t, err)
+	defer upstream.Close()
+	for _, mode := range []debezium.DecimalMode{debezium.DecimalPrecise, debezium.DecimalString, debezium.DecimalNumeric} {
+		decoder := debezium.NewDecoder(debezium.DecoderConfig{Upstream: upstream, RequireTypes: true})
+		assert.Equal(t, texts(rows), texts(reference.Decode(t, decoder, reference.Encode(t, debeziumEncoder(t, debezium.EncoderConfig{Decimals: mode}), rows...)...)),
+			"through Debezium with no schema, and %s decimals", mode)
+	}
 }
