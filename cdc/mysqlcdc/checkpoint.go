@@ -1,7 +1,9 @@
 package mysqlcdc
 
 import (
+	"cmp"
 	"context"
+	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -17,7 +19,8 @@ import (
 // CheckpointStore keeps one source's checkpoint, which is opaque but for being
 // JSON. What Load returns is a savepoint: saved into any store, it resumes there.
 //
-// A store that wraps another must pass its contexts on, or ones made from them.
+// A store that wraps another must pass its contexts on, or ones made from them:
+// by those an [SQLStore] tells the source of its table and its lease.
 type CheckpointStore interface {
 	// Load returns the last checkpoint saved, or nil if there is none.
 	Load(ctx context.Context) ([]byte, error)
@@ -35,11 +38,15 @@ type checkpoint struct {
 	Cursor  binlog.Cursor `json:"cursor"`
 	Partial *partial      `json:"partial,omitempty"`
 
+	Job     string `json:"job,omitempty"`     // a random name for this position: see cdc.Claim
+	Receipt string `json:"receipt,omitempty"` // the reader's, as of the cursor
+
 	// Adopt says that the first selection's tags are taken without a snapshot.
 	Adopt  bool          `json:"adopt,omitempty"`
 	Tables []*tableState `json:"tables,omitempty"`
 
-	Layouts json.RawMessage `json:"layouts,omitempty"`
+	Layouts  json.RawMessage `json:"layouts,omitempty"`
+	Checksum string          `json:"checksum,omitempty"`
 }
 
 // partial is a transaction after the cursor, of which some rows are delivered.
@@ -92,12 +99,15 @@ func (p resumePoint) clone() resumePoint {
 type checkpointer struct {
 	*settings
 	resumePoint
-	adopt  bool
-	tables map[name]*tableState
+	job     string
+	receipt string
+	adopt   bool
+	tables  map[name]*tableState
 
-	unsaved bool
-	savedAt time.Time
-	layouts []byte // of catalog, once made
+	unsaved       bool
+	savedAt       time.Time
+	layouts       []byte // of catalog, once made
+	layoutsDigest string
 }
 
 // load reads the stored checkpoint, and reports whether there is one.
@@ -105,6 +115,7 @@ func (c *checkpointer) load(ctx context.Context, server *mysqlschema.Server) (bo
 	if c.Checkpoints == nil {
 		return false, nil
 	}
+	c.job = rand.Text()
 	data, err := c.Checkpoints.Load(ctx)
 	if err != nil || data == nil {
 		return false, err
@@ -118,12 +129,16 @@ func (c *checkpointer) load(ctx context.Context, server *mysqlschema.Server) (bo
 		err = errors.New("it has no version or no position")
 	}
 	if err == nil {
+		err = verifyChecksum(data, &stored)
+	}
+	if err == nil {
 		c.catalog, err = server.Restore(stored.Layouts)
 	}
 	if err != nil {
 		return false, fmt.Errorf("the checkpoint is damaged (%w): restore a copy of it, or delete it to take new snapshots", err)
 	}
 	c.cursor, c.partial, c.adopt = stored.Cursor, stored.Partial, stored.Adopt
+	c.job, c.receipt = cmp.Or(stored.Job, c.job), stored.Receipt
 	for _, t := range stored.Tables {
 		c.tables[t.name()] = t
 	}
@@ -146,6 +161,13 @@ func (c *checkpointer) commitTags(t *tags) {
 	clear(t.changed)
 	c.adopt, c.unsaved = t.adopt, c.unsaved || c.adopt != t.adopt
 }
+
+func (c *checkpointer) commitReceipt(receipt string) {
+	c.receipt, c.unsaved = receipt, c.unsaved || c.receipt != receipt
+}
+
+// tags returns the committed tags, for a loop to go on from.
+func (c *checkpointer) tags() tags { return newTags(&c.filter, c.tables, c.adopt) }
 
 // setTable records a table's state, or with nil that it has none.
 func (c *checkpointer) setTable(n name, state *tableState) {
@@ -175,12 +197,15 @@ func (c *checkpointer) marshal() (data []byte, err error) {
 		if c.layouts, err = c.catalog.MarshalJSON(); err != nil {
 			return nil, err
 		}
+		c.layoutsDigest = digest(c.layouts)
 	}
 	tables := slices.SortedFunc(maps.Values(c.tables), func(a, b *tableState) int { return a.name().compare(b.name()) })
-	data, err = json.Marshal(checkpoint{Version: checkpointVersion, Cursor: c.cursor, Partial: c.partial, Adopt: c.adopt, Tables: tables})
+	data, err = json.Marshal(checkpoint{
+		Version: checkpointVersion, Cursor: c.cursor, Partial: c.partial, Job: c.job, Receipt: c.receipt, Adopt: c.adopt, Tables: tables,
+	})
 	if err != nil {
 		return nil, err
 	}
 	// The layouts are most of it and seldom change, and json.Marshal would parse them anew.
-	return slices.Concat(data[:len(data)-1], []byte(`,"layouts":`), c.layouts, []byte("}\n")), nil
+	return slices.Concat(data[:len(data)-1], []byte(`,"checksum":"`+c.layoutsDigest+digest(data)+`","layouts":`), c.layouts, []byte("}\n")), nil
 }

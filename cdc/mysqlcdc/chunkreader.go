@@ -23,7 +23,10 @@ const (
 	maxChunkBytes = 4 << 20
 )
 
-var errTooLarge = errors.New("the chunk is too large")
+var (
+	errTooLarge = errors.New("the chunk is too large")
+	errMisfit   = errors.New("the table is not as its layout says")
+)
 
 // report is a worker's word on a chunk.
 type report struct {
@@ -136,6 +139,9 @@ func (w *worker) run(ctx context.Context) {
 		// DDL that the stream has yet to reach may be the cause, so it needs to know how far to read.
 		_ = attempt(func(*wire.Conn) error { return nil })
 	}
+	if isMissing(err) {
+		err = fmt.Errorf("%w: %w", errMisfit, err)
+	}
 	r.kind, r.err = reportDone, err
 	_ = w.send(ctx, *r)
 }
@@ -232,7 +238,7 @@ func (w *worker) readWhole(ctx context.Context, c *wire.Conn) error {
 		return strings.EqualFold(a.Name, b.Name) && a.Type == b.Type && a.Charset == b.Charset
 	}
 	if today == nil || !slices.EqualFunc(today.Columns, w.layout.Columns, alike) {
-		return errors.New("its layout has changed")
+		return errMisfit
 	}
 	if err := w.send(ctx, report{kind: reportBegun, estimate: w.estimate(c)}); err != nil {
 		return err

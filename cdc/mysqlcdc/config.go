@@ -110,7 +110,7 @@ func newSettings(c Config) (*settings, error) {
 	}
 	s.dialer = &wire.Dialer{Address: address, Timeout: c.Timeout, Session: []string{
 		mysqlrows.SessionSQL,
-		"SET SESSION lock_wait_timeout=10, sql_select_limit=18446744073709551615",
+		"SET SESSION lock_wait_timeout=10, sql_big_selects=1, sql_select_limit=18446744073709551615",
 		"SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ",
 	}}
 	s.filter, err = newFilter(c.Tables, c.Exclude, address.Database)

@@ -45,6 +45,9 @@ func TestADamagedBinlogStopsTheStream(t *testing.T) {
 		require.False(t, cdc.IsRetryable(err))
 		require.Equal(t, []string{"insert t id=1,v=a"}, f.take())
 
+		f.restart()
+		require.Contains(t, f.untilGap().Gap, "checksum")
+
 		// The checkpoint has not passed the damage, so a sound copy of the file is all that it takes.
 		f.stop()
 		d.overwrite("Secret", "secret")
@@ -65,6 +68,7 @@ func TestADamagedBinlogStopsTheStream(t *testing.T) {
 			require.Regexp(t, "incident.*delete the checkpoint", err.Error())
 			f.restart()
 		}
-		d.follow(mysqlcdc.Config{}).requireCopyOf(d, "t")
+		require.Contains(t, f.untilGap().Gap, "incident")
+		f.requireCopyOf(d, "t")
 	})
 }

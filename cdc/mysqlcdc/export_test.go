@@ -6,12 +6,12 @@ import (
 )
 
 // Hurry spares a test the wait for the next CurrentAt.
-func (s *Source) Hurry() { s.loop.ends.hurry() }
+func (s *Source) Hurry() { s.reader.ends.hurry() }
 
 // OnWanted calls f when the feed first meets a table, which is inside a transaction.
 func (s *Source) OnWanted(f func()) {
-	once, captures := sync.OnceFunc(f), s.loop.feed.options.Tables
-	s.loop.feed.options.Tables = func(database, table string) bool {
+	once, captures := sync.OnceFunc(f), s.reader.feed.options.Tables
+	s.reader.feed.options.Tables = func(database, table string) bool {
 		once()
 		return captures(database, table)
 	}
@@ -25,4 +25,10 @@ func (s *SQLStore) OnItsConnection(ctx context.Context, statement string) error 
 }
 
 // IsBacklogFull reports whether the feed waits for the reader, and so has decoded rows ahead.
-func (s *Source) IsBacklogFull() bool { return len(s.loop.feed.blocks) == blocksAhead }
+func (s *Source) IsBacklogFull() bool { return len(s.reader.feed.blocks) == blocksAhead }
+
+// Freeze has the store fall silent, with its connection open, until wake is called.
+func (s *SQLStore) Freeze() (wake func()) {
+	s.mu.Lock()
+	return sync.OnceFunc(s.mu.Unlock)
+}

@@ -17,10 +17,6 @@ import (
 	"github.com/dimflow/dimflow/cdc/mysqlcdc/internal/wire"
 )
 
-// ErrBinlogLost says that the server's binlog no longer holds every change
-// after the checkpoint or the startup position. Only a new snapshot helps.
-var ErrBinlogLost = binlog.ErrLost
-
 // A block goes out at this size, so the read-ahead is a few MiB at most.
 const (
 	blockBytes        = 128 << 10
@@ -212,21 +208,5 @@ func (f *feed) explain(err error) error {
 		return err
 	default:
 		return explainLoss(err, f.cursor)
-	}
-}
-
-// explainLoss adds the remedy to an error that says the binlog cannot be read from a cursor.
-func explainLoss(err error, from binlog.Cursor) error {
-	const remedy = "to take new snapshots, delete the checkpoint and use the startup mode initial"
-	switch {
-	case wire.Code(err) == mysql.ER_MASTER_FATAL_ERROR_READING_BINLOG:
-		return fmt.Errorf("%w: the log after %s is purged, reset or unreadable (%w); %s, and keep binlogs longer (binlog_expire_logs_seconds)",
-			ErrBinlogLost, from.Position, err, remedy)
-	case errors.Is(err, ErrBinlogLost):
-		return fmt.Errorf("%w; %s", err, remedy)
-	case errors.Is(err, binlog.ErrChecksum):
-		return fmt.Errorf("%w; start again, and if it fails at the same place the file is damaged: %s", err, remedy)
-	default:
-		return err
 	}
 }

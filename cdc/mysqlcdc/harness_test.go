@@ -380,7 +380,7 @@ func (r replica) apply(c *cdc.Change) {
 		r[c.Table.Name] = r[c.Schema.Old.Name]
 		delete(r, c.Schema.Old.Name)
 	}
-	if r[c.Table.Name] == nil || c.Op == cdc.OpTruncate {
+	if r[c.Table.Name] == nil || c.Op == cdc.OpTruncate || c.Op == cdc.OpSnapshotStart && len(c.Table.Key) == 0 {
 		r[c.Table.Name] = &replicaTable{rows: map[string]map[string]cdc.Value{}}
 	}
 	t := r[c.Table.Name]

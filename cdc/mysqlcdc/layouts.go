@@ -30,6 +30,7 @@ type futureLayout struct {
 // lookup asks which of today's layouts held at an earlier cursor: those that no DDL has touched since.
 type lookup struct {
 	at             binlog.Cursor
+	atEnd          bool // the cursor is to be the log's end
 	wanted         name
 	afterStatement bool // the cursor is past the statement being read
 
@@ -92,16 +93,12 @@ type layoutLoader struct {
 
 // begin returns the lookup at the cursor where a first run starts.
 func (l layoutLoader) begin(ctx context.Context, c *wire.Conn) (found *lookup, err error) {
-	found = new(lookup)
-	for range 5 { // A start at the end can step past DDL that races with it.
+	if found = (&lookup{atEnd: l.Startup.isNow()}); !found.atEnd {
 		if found.at, err = l.origin(ctx, c); err != nil {
 			return nil, err
 		}
-		if err = l.fetch(ctx, c, found); err != nil || len(found.future) == 0 || !l.Startup.isNow() {
-			break
-		}
 	}
-	return found, explainLoss(err, found.at)
+	return found, l.answer(ctx, c, found)
 }
 
 // resume looks up the tables that were not captured in the last run.
@@ -111,26 +108,35 @@ func (l layoutLoader) resume(ctx context.Context, c *wire.Conn, from resumePoint
 		return l.filter.captures(t.Database, t.Name) && from.catalog.Table(t.Database, t.Name) == nil
 	}
 	if slices.ContainsFunc(today.Tables(), isNew) {
-		err = l.fetch(ctx, c, found)
+		err = l.answer(ctx, c, found)
 	}
-	return found, explainLoss(err, found.at)
+	return found, err
 }
 
-// poll starts a lookup unless it is under way, and reports whether it has ended.
-func (l layoutLoader) poll(tasks *tasks, request *lookup) (done bool, err error) {
+// start answers a lookup on a goroutine, unless that is under way, and returns its done.
+func (l layoutLoader) start(tasks *tasks, request *lookup) <-chan struct{} {
 	if request.done == nil {
 		request.done = make(chan struct{})
 		tasks.Go(func() {
 			defer close(request.done)
-			request.err = l.withConn(tasks.ctx, "read the layout of "+request.wanted.String(), func(c *wire.Conn) error { return l.fetch(tasks.ctx, c, request) })
+			request.err = l.withConn(tasks.ctx, "read the tables' layouts", func(c *wire.Conn) error { return l.answer(tasks.ctx, c, request) })
 		})
 	}
-	select {
-	case <-request.done:
-		return true, explainLoss(request.err, request.at)
-	default:
-		return false, nil
+	return request.done
+}
+
+func (l layoutLoader) answer(ctx context.Context, c *wire.Conn, request *lookup) (err error) {
+	for range 5 { // One at the end can step past DDL that races with it.
+		if request.atEnd {
+			if request.at, err = binlog.Now(c); err != nil {
+				return err
+			}
+		}
+		if err = l.fetch(ctx, c, request); err != nil || len(request.future) == 0 || !request.atEnd {
+			break
+		}
 	}
+	return explainLoss(err, request.at)
 }
 
 // fetch loads today's layouts, and reads the log from a cursor on for the DDL that led to them.

@@ -29,6 +29,7 @@ type loop struct {
 	snapshots *snapshots
 	freshness freshness
 	out       batcher
+	requested []name // snapshots that were asked for since the last commit
 }
 
 // tasks are goroutines that end together.
@@ -38,8 +39,9 @@ type tasks struct {
 	stop context.CancelFunc
 }
 
-// newLoop returns a loop that goes on from a checkpoint, once it is started.
-func newLoop(s *settings, status *status, loader layoutLoader, layouts *layouts, from *checkpointer) *loop {
+// newLoop returns a loop that goes on from a point, once it is started.
+func newLoop(loader layoutLoader, status *status, from resumePoint, layouts *layouts, tags tags) *loop {
+	s := loader.settings
 	l := &loop{config: s, status: status, tasks: new(tasks), ends: newEndPoller(), loader: loader, layouts: layouts}
 	l.tasks.ctx, l.tasks.stop = context.WithCancel(context.Background())
 	l.feed = newFeed(s, status, binlog.Options{
@@ -47,10 +49,11 @@ func newLoop(s *settings, status *status, loader layoutLoader, layouts *layouts,
 		Tables: s.filter.captures, Server: loader.server, TempDir: s.TempDir,
 	}, from.cursor)
 	l.readers = newChunkReaders(s, loader.server, l.tasks, &l.feed.received)
-	l.snapshots = newSnapshots(newTags(&s.filter, from.tables, from.adopt), s.SnapshotWorkers+2, s.ChunkRows, s.streams())
-	l.stream = newStream(from.resumePoint, txDecoder{
+	l.snapshots = newSnapshots(tags, s.SnapshotWorkers+2, s.ChunkRows, s.streams())
+	l.stream = newStream(from, txDecoder{
 		filter: &s.filter, logger: s.Logger, layouts: layouts, snapshots: l.snapshots, ahead: &l.feed.ahead,
 	})
+	status.dropPendingSnapshots()
 	l.publish(0)
 	return l
 }
@@ -59,6 +62,20 @@ func (l *loop) start() {
 	if l.config.streams() {
 		l.tasks.Go(func() { l.feed.run(l.tasks.ctx) })
 		l.tasks.Go(func() { l.ends.run(l.tasks.ctx, l.feed) })
+	}
+}
+
+// reselect returns the tables whose tags the selection has made it forget.
+func (l *loop) reselect(selection cdc.Selection) (forgotten []name) {
+	forgotten, selection.Again = l.snapshots.reselect(l.layouts, selection), nil
+	l.stream.selection, l.stream.epoch = selection, l.stream.epoch+1
+	return forgotten
+}
+
+func (l *loop) request(tables []name) {
+	if len(tables) > 0 {
+		l.snapshots.request(l.layouts, tables)
+		l.requested = append(l.requested, tables...)
 	}
 }
 
@@ -102,8 +119,13 @@ func (l *loop) next(ctx context.Context) (cdc.Batch, error) {
 // step does some work without waiting, and reports whether there may be more.
 func (l *loop) step() (busy bool, err error) {
 	if lookup := l.layouts.lookup; lookup != nil {
-		if done, err := l.loader.poll(l.tasks, lookup); !done || err != nil {
-			return false, err
+		select {
+		case <-l.loader.start(l.tasks, lookup):
+		default:
+			return false, nil
+		}
+		if lookup.err != nil {
+			return false, lookup.err
 		}
 		l.layouts.finishLookup()
 		l.snapshots.reconsider()
@@ -118,7 +140,7 @@ func (l *loop) step() (busy bool, err error) {
 	if err := l.collect(); err != nil {
 		return false, err
 	}
-	if err := l.advanceSnapshots(); err != nil {
+	if err := l.advanceSnapshots(); err != nil || l.layouts.lookup != nil {
 		return false, err
 	}
 	if l.freshness.setIdle(l.snapshots.isIdle(), time.Now()) {
@@ -159,7 +181,7 @@ func (l *loop) wait(ctx context.Context) {
 		return
 	}
 	select {
-	case <-l.layouts.lookup.done:
+	case <-l.loader.start(l.tasks, l.layouts.lookup):
 	case <-ctx.Done():
 	}
 }
@@ -173,14 +195,14 @@ func (l *loop) receive(blocks <-chan *block, done <-chan struct{}) {
 	case r := <-l.readers.reports:
 		l.snapshots.receive(r, &l.out)
 	case <-l.status.requested:
-		l.snapshots.request(l.layouts, l.status.takeRequests())
+		l.request(l.status.takeRequests())
 	case <-done:
 	}
 }
 
 // advanceSnapshots tells the snapshots where the stream is, and carries out their orders.
 func (l *loop) advanceSnapshots() error {
-	err := l.snapshots.advance(l.layouts, streamState{l.stream.cursor.Position, l.stream.synced, l.freshness.reached, time.Now()}, &l.out)
+	err := l.snapshots.advance(l.layouts, streamState{l.stream.cursor, l.stream.synced, l.freshness.reached, time.Now()}, &l.out)
 	orders := l.snapshots.takeOrders()
 	if orders.cancel {
 		l.readers.cancelAll()
@@ -198,7 +220,7 @@ func (l *loop) advanceSnapshots() error {
 // isOver reports whether a finite stream has delivered all.
 func (l *loop) isOver() bool {
 	f := &l.freshness
-	idle := !f.idleSince.IsZero() && l.snapshots.isIdle() && l.stream.block == nil
+	idle := !f.idleSince.IsZero() && l.snapshots.isIdle() && l.stream.block == nil && l.layouts.lookup == nil
 	return idle && (!l.config.streams() || l.config.Once && !f.reached.Before(f.idleSince))
 }
 
@@ -209,6 +231,9 @@ func (l *loop) hasBacklog() bool {
 
 func (l *loop) take(backlog bool) cdc.Batch {
 	l.stream.notePartial(l.out.Changes)
+	if l.out.moved {
+		l.out.Reached = []cdc.Position{positionOf(l.stream.horizon)}
+	}
 	batch := l.out.take(backlog)
 	if !l.snapshots.isIdle() {
 		batch.CurrentAt = time.Time{} // A snapshot has come up since.

@@ -139,7 +139,7 @@ func (s *simulation) work() {
 
 func (s *simulation) step(currentAt time.Time) (orders, error) {
 	var out batcher
-	err := s.advance(s.layouts, streamState{logPosition(s.position), true, currentAt, s.now}, &out)
+	err := s.advance(s.layouts, streamState{binlog.Cursor{Position: logPosition(s.position)}, true, currentAt, s.now}, &out)
 	s.apply(out.Changes)
 	taken := s.takeOrders()
 	for _, c := range taken.read {

@@ -12,10 +12,10 @@ import (
 	"github.com/dimflow/dimflow/cdc/mysqlcdc/internal/wire"
 )
 
-// origin returns the cursor that the startup mode stands for.
+// origin returns the cursor that a startup mode in the past stands for.
 func (s *settings) origin(ctx context.Context, c *wire.Conn) (binlog.Cursor, error) {
 	now, err := binlog.Now(c)
-	if err != nil || s.Startup.isNow() {
+	if err != nil {
 		return now, err
 	}
 	files, err := binlog.Files(c)

@@ -88,11 +88,16 @@ func anyOf(table *cdc.Table, columns []int, tuples [][]cdc.Value) string {
 	return strings.Join(terms, " OR ")
 }
 
+// isMissing reports whether a query named a database, table, column or key that is not there.
+func isMissing(err error) bool {
+	code := wire.Code(err)
+	return code == mysql.ER_BAD_DB_ERROR || code == mysql.ER_NO_SUCH_TABLE || code == mysql.ER_BAD_FIELD_ERROR || code == mysql.ER_KEY_DOES_NOT_EXITS
+}
+
 // hideValues drops a server's message, unless it is of a kind that quotes no key.
 func hideValues(err error) error {
 	switch code := wire.Code(err); {
-	case code == 0, code == mysql.ER_NO_SUCH_TABLE, code == mysql.ER_BAD_DB_ERROR, code == mysql.ER_BAD_FIELD_ERROR,
-		isDenied(err), cdc.IsRetryable(err):
+	case code == 0, isMissing(err), isDenied(err), cdc.IsRetryable(err):
 		return err
 	default:
 		return fmt.Errorf("the server refused a query for rows with error %d", code)

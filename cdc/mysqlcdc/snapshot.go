@@ -13,7 +13,12 @@ import (
 	"github.com/dimflow/dimflow/cdc/mysqlcdc/internal/mysqlschema"
 )
 
-const firstChunkRows = 1024
+const (
+	firstChunkRows = 1024
+
+	// maxMisfits is how often in a row a table's layout is read anew, before the server's refusal counts.
+	maxMisfits = 3
+)
 
 // snapshots is the state machine that merges snapshots into the stream. It does no
 // I/O and reads no clock: it is told of changes, reports and the stream's position,
@@ -43,8 +48,8 @@ type orders struct {
 
 // streamState is where the stream stands, between two transactions.
 type streamState struct {
-	position  binlog.Position
-	synced    bool // the position is on the server that is being read
+	cursor    binlog.Cursor
+	synced    bool // the cursor is on the server that is being read
 	currentAt time.Time
 	now       time.Time
 }
@@ -56,6 +61,7 @@ type tableSnapshot struct {
 	key      []int
 	started  bool // OpSnapshotStart has gone out
 	estimate int64
+	misfits  int // since the last chunk that went out
 
 	chunks    []*chunk
 	chunkRows int
@@ -196,11 +202,18 @@ func (s *snapshots) reconsider() {
 // advance delivers the chunks whose time has come, and plans more.
 func (s *snapshots) advance(l *layouts, at streamState, out *batcher) error {
 	s.reconcile(l)
-	for c := s.dueChunk(at.position); c != nil && !out.isFull(); c = s.dueChunk(at.position) {
+	for c := s.dueChunk(at.cursor.Position); c != nil && !out.isFull(); c = s.dueChunk(at.cursor.Position) {
 		switch err := c.result.err; {
 		case errors.Is(err, errTooLarge):
 			c.table.chunkRows = max(1, len(c.result.rows)/4)
 			s.replan()
+		case errors.Is(err, errMisfit) && c.table.misfits < maxMisfits:
+			// No DDL up to the read explains it: that was not logged, or the binlog is not read.
+			c.table.misfits++
+			s.restart(c.table)
+			l.catalog = l.catalog.Without(c.table.Database, c.table.Table)
+			l.lookUp(lookup{at: at.cursor.Clone(), atEnd: !s.streams, wanted: c.table.name()})
+			return nil
 		case err != nil:
 			return fmt.Errorf("snapshot of %s: %w", c.table.name(), err)
 		default:
@@ -349,7 +362,7 @@ func (s *snapshots) deliverChunk(c *chunk, now time.Time, out *batcher) {
 	t, r := c.table, c.result
 	t.deliver(c.merge(), r.time, out)
 	s.chunks, t.chunks, s.holding = slices.Delete(s.chunks, 0, 1), slices.Delete(t.chunks, 0, 1), false
-	t.chunkRows = min(s.chunkRows, fitRows(t.chunkRows, len(r.rows), r.bytes))
+	t.chunkRows, t.misfits = min(s.chunkRows, fitRows(t.chunkRows, len(r.rows), r.bytes)), 0
 	if c.keys == nil {
 		t.After, t.Scanned = c.upTo, c.upTo == nil
 	}

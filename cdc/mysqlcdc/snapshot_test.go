@@ -85,6 +85,7 @@ func TestDDLDuringASnapshot(t *testing.T) {
 		"add":      {"ALTER TABLE t ADD added INT FIRST; UPDATE t SET added = 1 WHERE id > 90", "t"},
 		"drop":     {"ALTER TABLE t DROP v", "t"},
 		"rename":   {"RENAME TABLE t TO u", "u"},
+		"rekey":    {"ALTER TABLE t CHANGE id k INT", "t"},
 		"truncate": {"TRUNCATE t; INSERT INTO t VALUES (1, 'x'), (99, 'y')", "t"},
 		"reorder":  {"ALTER TABLE t MODIFY id VARCHAR(9)", "t"},
 		"unkey":    {"ALTER TABLE t DROP PRIMARY KEY; TRUNCATE t; INSERT INTO t VALUES (1, 'x')", "t"},
@@ -97,6 +98,33 @@ func TestDDLDuringASnapshot(t *testing.T) {
 			f.requireCopyOf(d, c.table)
 			require.Equal(t, 1, f.count(cdc.OpSnapshotEnd))
 		})
+	}
+}
+
+// The stream does not learn of this DDL, so only a chunk's failure tells of it.
+func TestUnseenDDLDuringASnapshot(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string]struct{ ddl, table string }{
+		"drop a column":   {"ALTER TABLE t DROP v", "t"},
+		"rename a column": {"ALTER TABLE t CHANGE v w VARCHAR(100)", "t"},
+		"rename the key":  {"ALTER TABLE t CHANGE id k INT", "t"},
+		"drop the key":    {"ALTER TABLE t DROP PRIMARY KEY", "t"},
+		"rename":          {"RENAME TABLE t TO u", "u"},
+		"drop":            {"CREATE TABLE u LIKE t; INSERT INTO u VALUES (1, 'a'); DROP TABLE t", "u"},
+	} {
+		for mode, prefix := range map[string]string{"initial": "SET sql_log_bin = 0;", "snapshot": ""} {
+			t.Run(name+" in "+mode, func(t *testing.T) {
+				t.Parallel()
+				d := newDatabase(t, simple+"INSERT INTO t SELECT i, i FROM "+numbers(200))
+				config := startup(t, mode)
+				config.ChunkRows, config.Once = 5, true
+				f := midway(d, config)
+				d.runApart(prefix + c.ddl)
+				f.toEOF()
+				require.Equal(t, d.table(c.table), f.replica.table(c.table))
+				require.Equal(t, 1, f.count(cdc.OpSnapshotEnd))
+			})
+		}
 	}
 }
 

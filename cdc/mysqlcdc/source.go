@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"time"
 
 	"github.com/dimflow/dimflow/cdc"
 	"github.com/dimflow/dimflow/cdc/mysqlcdc/internal/mysqlschema"
@@ -20,11 +19,10 @@ type Source struct {
 	config      *settings
 	status      status
 	checkpoints checkpointer
-	loop        *loop
+	reader      claimant
 
 	selection *cdc.Selection // the last that came by context
-	started   bool
-	err       error // final
+	err       error          // final
 }
 
 var _ cdc.Selector = (*Source)(nil)
@@ -44,7 +42,9 @@ func NewSource(ctx context.Context, config Config) (*Source, error) {
 	defer c.Quit()
 	s := &Source{config: settings, checkpoints: checkpointer{settings: settings, tables: map[name]*tableState{}}}
 	s.status.requested, s.status.snapshots = make(chan struct{}, 1), map[name]SnapshotStats{}
-	ctx = withStoreListener(ctx, func(store *SQLStore) { settings.filter.exclude = append(settings.filter.exclude, store.table) })
+	ctx = withStoreListener(ctx, func(store *SQLStore) {
+		settings.filter.exclude, s.reader.owner = append(settings.filter.exclude, store.table), &store.ownership
+	})
 	if err := c.Do(ctx, func() error { return s.open(ctx, c) }); err != nil {
 		return nil, wrap(err)
 	}
@@ -81,22 +81,28 @@ func (s *Source) open(ctx context.Context, c *wire.Conn) error {
 		s.config.Logger.Info("resuming from the checkpoint", "position", saved.cursor.String())
 		start, err = loader.resume(ctx, c, saved.resumePoint, today)
 	}
-	if err != nil {
+	layouts := newLayouts(server, saved.catalog)
+	switch {
+	case err == nil:
+		layouts.adopt(start)
+	case resumed && errors.As(err, new(gapError)):
+		layouts.lookUp(lookup{at: start.at}) // Next meets the gap again, and knows by then whether the reader heals.
+	default:
 		return err
 	}
-	layouts := newLayouts(server, saved.catalog)
-	layouts.adopt(start)
 	saved.commitStream(resumePoint{start.at, layouts.catalog, saved.partial})
 	saved.unsaved = true // Saved at once, or a crash before the first commit would move the start.
 	if err := saved.save(ctx); err != nil {
 		return err
 	}
-	s.loop = newLoop(s.config, &s.status, loader, layouts, saved)
+	s.reader.checkpoints = saved
+	s.reader.begin(newLoop(loader, &s.status, saved.resumePoint, layouts, saved.tags()), cdc.Part{Resumed: resumed, Receipt: saved.receipt})
 	return nil
 }
 
 // Next implements [cdc.Source]. About once a second it sets Batch.CurrentAt, if
 // no snapshot is pending and the stream has reached what was then the binlog's end.
+// Each batch has a Claim of one part, and with an [SQLStore] a Lease.
 func (s *Source) Next(ctx context.Context) (cdc.Batch, error) {
 	if s.err != nil {
 		return cdc.Batch{}, s.err
@@ -105,14 +111,11 @@ func (s *Source) Next(ctx context.Context) (cdc.Batch, error) {
 		s.selection = selection
 		s.Select(*selection)
 	}
-	if !s.started {
-		if s.started = true; s.loop.stream.epoch == 0 {
-			s.Select(cdc.Selection{})
-		}
-		s.loop.start()
+	if s.reader.stream.epoch == 0 {
+		s.Select(cdc.Selection{})
 	}
-	batch, err := s.loop.next(ctx)
-	if err == nil || err == io.EOF || err == ctx.Err() { //nolint:errorlint // The loop returns these bare.
+	batch, err := s.reader.read(ctx)
+	if err == nil || err == io.EOF || err == ctx.Err() || err == cdc.ErrRevoked { //nolint:errorlint // These come bare.
 		return batch, err
 	}
 	if s.err = wrap(err); len(batch.Changes) > 0 {
@@ -127,25 +130,14 @@ func (s *Source) Commit(ctx context.Context) error {
 	if errors.Is(s.err, errClosed) {
 		return s.err
 	}
-	c, out := &s.checkpoints, &s.loop.out
-	c.commitStream(s.loop.stream.resumePoint)
-	c.commitTags(&s.loop.snapshots.tags)
-	if out.mustSave || s.loop.isOver() || time.Since(c.savedAt) >= c.CheckpointInterval {
-		if err := c.save(ctx); err != nil {
-			return wrap(err)
-		}
-	}
-	out.unsaved, out.mustSave = c.unsaved, false
-	return nil
+	return wrap(s.reader.commit(ctx))
 }
 
 // Select implements [cdc.Selector]. Without Selection.Snapshot, each table that
 // Selection.Tables wants is snapshotted once.
 func (s *Source) Select(selection cdc.Selection) {
-	l := s.loop
-	l.stream.selection, l.stream.epoch = selection, l.stream.epoch+1
 	// These leave the checkpoint without waiting for a commit, as Close saves it too.
-	for _, n := range l.snapshots.reselect(l.layouts, selection) {
+	for _, n := range s.reader.reselect(selection) {
 		s.checkpoints.setTable(n, nil)
 	}
 }
@@ -169,7 +161,7 @@ func (s *Source) Close() error {
 		return nil
 	}
 	s.err = errClosed
-	s.loop.close()
+	s.reader.close()
 	ctx, cancel := context.WithTimeout(context.Background(), s.config.Timeout)
 	defer cancel()
 	return wrap(s.checkpoints.save(ctx))

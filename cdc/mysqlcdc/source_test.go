@@ -137,3 +137,35 @@ func TestOnce(t *testing.T) {
 	_, err := f.Next(t.Context())
 	require.ErrorContains(t, err, "closed")
 }
+
+func TestAServerThatFoldsNamesAndLimitsJoins(t *testing.T) {
+	t.Parallel()
+	server := privateMySQL(t, false, "--lower-case-table-names=1").URL("mysql")
+	d := newDatabaseOn(t, server, "CREATE TABLE Orders (id INT PRIMARY KEY, v INT); INSERT INTO ORDERS SELECT i, i FROM "+numbers(100)+
+		"; CREATE TABLE Order_Log (id INT); INSERT INTO order_log SELECT id FROM orders; CREATE TABLE Order_Skip (id INT)")
+	d.SetMaxOpenConns(1) // This one is open, and so keeps its limit.
+	d.run("SET GLOBAL max_join_size = 5")
+	store, err := mysqlcdc.OpenSQLStore(t.Context(), mysqlcdc.SQLStoreConfig{DB: testenv.OpenMySQL(t, d.URL), Table: "Order_State"})
+	require.NoError(t, err)
+	t.Cleanup(func() { _ = store.Close() })
+	upper := strings.ToUpper(d.Name)
+	f := d.follow(mysqlcdc.Config{Tables: []string{upper + ".ORDER*"}, Exclude: []string{"order_SKIP"}, ChunkRows: 30, Checkpoints: store})
+	f.requireCopyOf(d, "orders", "order_log")
+	require.Len(t, f.Stats().Snapshots, 2)
+
+	f.take()
+	d.run("ALTER TABLE " + upper + ".ORDERS MODIFY v INT FIRST; INSERT INTO Order_Skip VALUES (1)")
+	f.expect("schema orders")
+	f.restart()
+	d.run("INSERT INTO oRDERS VALUES (7, 101); RENAME TABLE ORDERS TO Orders_Old; DELETE FROM ORDERS_OLD WHERE id = 101; TRUNCATE ORDER_LOG")
+	f.expect("insert orders v=7,id=101", "schema orders_old", "delete orders_old v=7,id=101", "truncate order_log")
+	require.NoError(t, f.Snapshot(upper, "ORDER_LOG"))
+	f.expect("snapshot-start order_log", "snapshot-end order_log")
+
+	reader, err := mysqlcdc.NewReader(t.Context(), f.config)
+	require.NoError(t, err)
+	defer reader.Close()
+	rows := 0
+	require.NoError(t, reader.Scan(t.Context(), f.replica["orders_old"].layout, func(page []cdc.Row) error { rows += len(page); return nil }))
+	require.Equal(t, 100, rows)
+}

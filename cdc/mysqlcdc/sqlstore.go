@@ -36,21 +36,38 @@ type SQLStoreConfig struct {
 	Name string
 }
 
-// SQLStore is a [CheckpointStore] in a row of an SQL table, so that it outlives the host.
+const (
+	// leaseTime is how long a lease outlasts the last renewal, and a lock the last sign of life.
+	leaseTime     = 5 * time.Second
+	renewInterval = leaseTime / 10
+
+	// lockWait is long enough for the server to see that a holder has gone, and for a live one to renew.
+	lockWait = 2 * time.Second
+)
+
+var errTakenOver = fmt.Errorf("%w: it took over while this one was frozen or cut off", ErrLocked)
+
+// SQLStore is a [CheckpointStore] in a row of an SQL table, so that it outlives
+// the host. A source's batches then carry a [cdc.Batch.Lease], which ends once
+// the store has not been reached for 5 s. The source goes back to its last commit,
+// and reads on when the store answers, or ends with [ErrLocked] if another process
+// has taken over. That one's source delivers nothing until the lease has ended.
 type SQLStore struct {
-	db       *sql.DB
-	table    name
-	row      string
-	owner    string // in the row, so that a store that lost its lock cannot write
-	stop     context.CancelFunc
-	keepDone sync.WaitGroup
+	db        *sql.DB
+	table     name
+	row       string
+	owner     string // in the row, so that a store that lost its lock cannot write
+	ownership ownership
+	stop      context.CancelFunc
+	keepDone  sync.WaitGroup
 
 	mu   sync.Mutex
 	conn *sql.Conn // holds the lock; nil once that is lost
 }
 
-// OpenSQLStore locks the checkpoint until Close, the end of the process, or a
-// minute after its host falls silent. If another has the lock, it returns [ErrLocked].
+// OpenSQLStore locks the checkpoint until Close, the end of the process, or 5 s
+// after that falls silent. If another has the lock, it returns [ErrLocked]; if that
+// one has fallen silent, it waits and takes over.
 func OpenSQLStore(ctx context.Context, config SQLStoreConfig) (*SQLStore, error) {
 	if config.DB == nil {
 		return nil, errors.New("mysqlcdc: SQLStoreConfig.DB is nil")
@@ -81,10 +98,24 @@ func (s *SQLStore) claim(ctx context.Context) error {
 	if err := s.db.QueryRowContext(ctx, "SELECT DATABASE()").Scan(&s.table.database); err != nil {
 		return err
 	}
-	if err := s.lock(ctx); err != nil {
+	err := s.lock(ctx)
+	if errors.Is(err, ErrLocked) && s.isHolderSilent(ctx) {
+		err = s.getLock(ctx, leaseTime)
+	}
+	if err != nil {
 		return err
 	}
-	_, err := s.conn.ExecContext(ctx, "INSERT INTO "+table+" (name, owner) VALUES (?, ?) ON DUPLICATE KEY UPDATE owner = ?", s.row, s.owner, s.owner)
+	previous, err := s.readOwner(ctx)
+	if err != nil {
+		return err
+	}
+	sent := time.Now()
+	_, err = s.conn.ExecContext(ctx, "INSERT INTO "+table+" (name, owner) VALUES (?, ?) ON DUPLICATE KEY UPDATE owner = ?", s.row, s.owner, s.owner)
+	if previous != "" {
+		// A cut connection frees the lock at once, and its holder may not know. The margin is for clocks' rates.
+		s.ownership.from = time.Now().Add(leaseTime + leaseTime/50)
+	}
+	s.ownership.renew(sent.Add(leaseTime), err)
 	return err
 }
 
@@ -95,16 +126,33 @@ func (s *SQLStore) lock(ctx context.Context) (err error) {
 	if s.conn, err = s.db.Conn(ctx); err != nil {
 		return err
 	}
-	if _, err = s.conn.ExecContext(ctx, "SET SESSION wait_timeout = 60, autocommit = 1"); err != nil {
+	// Wherever this process freezes, the server ends the connection, and so the lock.
+	_, err = s.conn.ExecContext(ctx, fmt.Sprintf("SET SESSION wait_timeout = %d, net_read_timeout = %[1]d, net_write_timeout = %[1]d, "+
+		"autocommit = 1, sql_big_selects = 1", leaseTime/time.Second))
+	if err != nil {
 		return err
 	}
-	// The second's wait lets the server see that the last holder has gone.
+	return s.getLock(ctx, lockWait)
+}
+
+func (s *SQLStore) lockName() string {
+	return fmt.Sprintf("dimflow %.20x", sha256.Sum256([]byte(s.table.quoted()+s.row)))
+}
+
+func (s *SQLStore) getLock(ctx context.Context, wait time.Duration) error {
 	var locked sql.NullBool
-	lock := fmt.Sprintf("dimflow %.20x", sha256.Sum256([]byte(s.table.quoted()+s.row)))
-	if err = s.conn.QueryRowContext(ctx, "SELECT GET_LOCK(?, 1)", lock).Scan(&locked); err == nil && !locked.Bool {
+	err := s.conn.QueryRowContext(ctx, "SELECT GET_LOCK(?, ?)", s.lockName(), int(wait.Seconds())).Scan(&locked)
+	if err == nil && !locked.Bool {
 		err = fmt.Errorf("%w: stop it, or give this one a name of its own", ErrLocked)
 	}
 	return err
+}
+
+// isHolderSilent reports false only if the server shows that the lock's holder is renewing its lease.
+func (s *SQLStore) isHolderSilent(ctx context.Context) bool {
+	var idle float64
+	err := s.conn.QueryRowContext(ctx, "SELECT TIME FROM information_schema.PROCESSLIST WHERE ID = IS_USED_LOCK(?)", s.lockName()).Scan(&idle)
+	return err != nil || idle >= lockWait.Seconds()
 }
 
 // unlock ends the connection, which must not go back to the pool with its lock.
@@ -137,7 +185,10 @@ func (s *SQLStore) locked(ctx context.Context, f func() error) error {
 	number, _ := mysqlerr.Parse(err)
 	outage := s.conn == nil || mysqlerr.Passing(number) || mysqlerr.ReadOnly(number) || s.conn.PingContext(ctx) != nil
 	if errors.Is(err, ErrLocked) {
-		outage = s.isOwner(ctx) // The holder may be our own broken connection.
+		// The holder may be our own broken connection.
+		if outage = !errors.Is(s.checkOwner(ctx), errTakenOver); !outage {
+			err = errTakenOver
+		}
 	}
 	s.unlock()
 	if outage {
@@ -146,22 +197,32 @@ func (s *SQLStore) locked(ctx context.Context, f func() error) error {
 	return err
 }
 
-func (s *SQLStore) isOwner(ctx context.Context) bool {
-	var owner string
-	err := s.conn.QueryRowContext(ctx, "SELECT owner FROM "+s.table.quoted()+" WHERE name = ?", s.row).Scan(&owner)
-	return owner == s.owner || err != nil && !errors.Is(err, sql.ErrNoRows)
+// readOwner returns "" if there is none: the last one has closed its store.
+func (s *SQLStore) readOwner(ctx context.Context) (owner string, err error) {
+	err = s.conn.QueryRowContext(ctx, "SELECT owner FROM "+s.table.quoted()+" WHERE name = ?", s.row).Scan(&owner)
+	if errors.Is(err, sql.ErrNoRows) {
+		err = nil
+	}
+	return owner, err
 }
 
+func (s *SQLStore) checkOwner(ctx context.Context) error {
+	owner, err := s.readOwner(ctx)
+	if err == nil && owner != s.owner {
+		err = errTakenOver
+	}
+	return err
+}
+
+// keepLock renews the ownership from the time that it asked. A successor
+// changes the owner later than that, and then waits for as long.
 func (s *SQLStore) keepLock(ctx context.Context) {
-	for pause.For(ctx, 10*time.Second) == nil {
-		attempt, cancel := context.WithTimeout(ctx, 10*time.Second)
-		_ = s.locked(attempt, func() error { // Save reports what lasts.
-			if !s.isOwner(attempt) {
-				return ErrLocked
-			}
-			return s.conn.PingContext(attempt)
-		})
+	for err := error(nil); (err == nil || cdc.IsRetryable(err)) && pause.For(ctx, renewInterval) == nil; {
+		sent := time.Now()
+		attempt, cancel := context.WithTimeout(context.WithoutCancel(ctx), leaseTime) // Close needs the connection.
+		err = s.locked(attempt, func() error { return s.checkOwner(attempt) })
 		cancel()
+		s.ownership.renew(sent.Add(leaseTime), err)
 	}
 }
 
@@ -204,7 +265,7 @@ func (s *SQLStore) Save(ctx context.Context, checkpoint []byte) error {
 		if changed, err := result.RowsAffected(); err != nil || changed > 0 {
 			return err
 		}
-		return fmt.Errorf("%w: it took over while this one was cut off", ErrLocked)
+		return errTakenOver
 	})
 }
 
@@ -214,6 +275,12 @@ func (s *SQLStore) Close() error {
 	s.keepDone.Wait()
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	s.ownership.renew(time.Time{}, errors.New("the checkpoint store is closed"))
+	if s.conn != nil && time.Now().After(s.ownership.from) { // No lease is left, so the next owner need not wait.
+		ctx, cancel := context.WithTimeout(context.Background(), lockWait)
+		defer cancel()
+		_, _ = s.conn.ExecContext(ctx, "UPDATE "+s.table.quoted()+" SET owner = '' WHERE name = ? AND owner = ?", s.row, s.owner)
+	}
 	s.unlock()
 	s.owner = ""
 	return nil

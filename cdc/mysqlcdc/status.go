@@ -88,6 +88,13 @@ func (s *status) publishSnapshots(progress map[name]*SnapshotStats, logger *slog
 	}
 }
 
+// dropPendingSnapshots is for a new loop, which has yet to say which it takes up.
+func (s *status) dropPendingSnapshots() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	maps.DeleteFunc(s.snapshots, func(_ name, p SnapshotStats) bool { return !p.Done })
+}
+
 // request asks the loop for a table's snapshot, and reports whether the table is captured.
 func (s *status) request(f *filter, n name) bool {
 	s.mu.Lock()

@@ -7,6 +7,11 @@
 mysql_version=${MYSQL_VERSION:-8.4.2}
 mysql_home=$cache/mysql-$mysql_version
 
+# MySQL 8 fixes this setting when it makes a data directory, so it needs a template of its own.
+mysql_case=
+[[ $mysql_version == mariadb-* || ${MYSQL_FLAGS:-} != *--lower-case-table-names=1* ]] || mysql_case=--lower-case-table-names=1
+mysql_template=$mysql_home/template${mysql_case:+-lower-case}
+
 install_mysql() {
   case $mysql_version in
   5.*) conda_install "$mysql_home" "mysql=$mysql_version" ;;
@@ -38,17 +43,17 @@ unpack_mariadb() {
 
 # Making a data directory takes ten times as long as copying one.
 make_mysql_template() {
-  [[ -d $mysql_home/template ]] && return
+  [[ -d $mysql_template ]] && return
   local fresh=$mysql_home/template.new
   rm -rf "$fresh"
   if [[ $mysql_version == mariadb-* ]]; then
     MYSQLD_BOOTSTRAP=$mysql_home/bin/mysqld "$mysql_home/usr/bin/mariadb-install-db" --no-defaults --basedir="$mysql_home/usr" \
       --datadir="$fresh" --auth-root-authentication-method=normal --skip-test-db
   else
-    "$mysql_home/bin/mysqld" --no-defaults --user="$(id -un)" --datadir="$fresh" --initialize-insecure
+    "$mysql_home/bin/mysqld" --no-defaults --user="$(id -un)" --datadir="$fresh" --initialize-insecure ${mysql_case:+"$mysql_case"}
   fi >"$data/mysql.log" 2>&1 || { tail -n 30 "$data/mysql.log" >&2 && exit 1; }
   rm -f "$fresh/auto.cnf" # Each server makes its own UUID.
-  mv "$fresh" "$mysql_home/template"
+  mv "$fresh" "$mysql_template"
 }
 
 up_mysql() {
@@ -58,7 +63,7 @@ up_mysql() {
     install_mysql
     make_mysql_template
   ) 9>"$mysql_home.lock"
-  [[ -d $data/mysql ]] || cp -a --sparse=always "$mysql_home/template" "$data/mysql"
+  [[ -d $data/mysql ]] || cp -a --sparse=always "$mysql_template" "$data/mysql"
   mkdir -p "$data/mysql-tmp" # A server that starts deletes the temporary tables that it finds.
   rm -f "$data/mysql.sock.lock" # It names a killed server, which MySQL takes for a live one until it is reaped.
   local flags=(--mysqlx=OFF)
