@@ -160,7 +160,7 @@ func (s *Sink) move(ctx context.Context, c *cdc.Change) error {
 		stored, err = s.store.Find(ctx, c.Table.Name, keyNames(c.Table), [][]string{Key(c.Before)})
 		return err
 	})
-	if err != nil {
+	if err != nil && !errors.Is(err, ErrNoTable) { // The write makes a dropped table again.
 		return err
 	}
 	row := c.After

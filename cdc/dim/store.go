@@ -38,7 +38,8 @@ type Applier interface {
 	// Apply makes writes durable, at most one for each key. It returns those
 	// that the store refuses for good, and has then made all the others. After
 	// an error any of them may have been made. A table or column that this store
-	// has defined, and that has been dropped since, is made again.
+	// has defined, and that has been dropped since, is made again: see
+	// [ReportDamage].
 	Apply(ctx context.Context, writes []Write) ([]Refusal, error)
 
 	// Truncate deletes every row of a table.
@@ -71,7 +72,8 @@ type Writer interface {
 type Store interface {
 	Writer
 
-	// Tables returns the tables' names, sorted.
+	// Tables returns the tables' names, sorted, without those for which
+	// [IsOwnTable] is true.
 	Tables(ctx context.Context) ([]string, error)
 
 	// Count returns the number of rows in a table.

@@ -13,9 +13,11 @@ import (
 	"github.com/stretchr/testify/require"
 	_ "modernc.org/sqlite"
 
+	"github.com/dimflow/dimflow/cdc"
 	"github.com/dimflow/dimflow/cdc/dim"
 	"github.com/dimflow/dimflow/cdc/dim/storetest"
 	"github.com/dimflow/dimflow/cdc/sqlsink"
+	"github.com/dimflow/dimflow/internal/store/ledgertable"
 	"github.com/dimflow/dimflow/internal/testenv"
 )
 
@@ -110,4 +112,53 @@ func TestAVersion1TableOpensInMySQL(t *testing.T) {
 	database := testenv.NewDatabase(t, testenv.MySQL(t))
 	store := mysqlStore(t, database.URL, sqlsink.StoreConfig{})
 	opensVersion1(t, store, "mysql", func(statement string) { testenv.Exec(t, database.DB, statement) })
+}
+
+func TestOwnTablesAreNotListedLoggedOrCounted(t *testing.T) {
+	var log bytes.Buffer
+	store, _ := sqliteStore(t, sqlitePath(t), sqlsink.StoreConfig{Logger: slog.New(slog.NewTextHandler(&log, nil))})
+	identity, err := ledgertable.Create(t.Context(), store)
+	require.NoError(t, err)
+	assert.NotEmpty(t, identity)
+	names, err := store.Tables(t.Context())
+	require.NoError(t, err)
+	assert.Empty(t, names)
+	assert.Empty(t, log.String())
+	assert.Zero(t, store.Stats())
+}
+
+func TestWhatWasDroppedIsReportedBeforeItIsMadeAgain(t *testing.T) {
+	store, db := sqliteStore(t, sqlitePath(t), sqlsink.StoreConfig{})
+	layout := mustDefine(t, store, itemsTable)
+	apply := func(ctx context.Context) error {
+		_, err := store.Apply(ctx, []dim.Write{upsertOf(layout, "a", "1", "n")})
+		return err
+	}
+	define := func(ctx context.Context) error {
+		_, err := store.Define(ctx, itemsTable)
+		return err
+	}
+	for _, test := range []struct {
+		drop, cause string
+		call        func(context.Context) error
+	}{
+		{"DROP TABLE ITEMS", "the table was dropped", apply},
+		{"DROP TABLE ITEMS", "the table was dropped", define},
+		{"DROP TABLE ITEMS", "the table was dropped", func(ctx context.Context) error { return store.Truncate(ctx, "items") }},
+		{"ALTER TABLE ITEMS DROP COLUMN NOTE", "the column NOTE was dropped", apply},
+		{"ALTER TABLE ITEMS DROP COLUMN NOTE", "the column NOTE was dropped", define},
+	} {
+		testenv.Exec(t, db, test.drop)
+		var reports []string
+		failure := cdc.Retryable(assert.AnError)
+		ctx := dim.WithDamageHandler(t.Context(), func(_ context.Context, table, cause string) error {
+			reports = append(reports, table+": "+cause)
+			return failure
+		})
+		require.True(t, cdc.IsRetryable(test.call(ctx)), "a report that fails leaves the damage to be found again")
+		failure = nil
+		require.NoError(t, test.call(ctx))
+		require.NoError(t, test.call(ctx))
+		assert.Equal(t, []string{"ITEMS: " + test.cause, "ITEMS: " + test.cause}, reports)
+	}
 }

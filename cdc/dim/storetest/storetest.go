@@ -22,7 +22,7 @@ type Suite struct {
 	Open func(ctx context.Context) (dim.Writer, error)
 
 	// Drop, if not nil, drops a table behind the stores' backs. It adds the check
-	// that a write to such a table is not lost.
+	// that a write makes such a table again, and reports the damage.
 	Drop func(ctx context.Context, table string) error
 }
 

@@ -1,6 +1,7 @@
 package storetest
 
 import (
+	"context"
 	"slices"
 
 	"golang.org/x/sync/errgroup"
@@ -122,8 +123,14 @@ func droppedTable(t *trial) {
 	_, err = reader.Find(t.ctx, "GONE", table.Key, [][]string{{"1"}})
 	t.fails("Find", err, dim.ErrNoTable)
 
+	var damaged []string
+	t.ctx = dim.WithDamageHandler(t.ctx, func(_ context.Context, table, _ string) error {
+		damaged = append(damaged, table)
+		return nil
+	})
 	// One layout has a column more, as if that had been dropped too.
 	t.apply(upsert(keyedByID("GONE", "A", "B").Layout(), "2", "new", "b"), upsert(table.Layout(), "3", "newer"))
+	t.equal("Apply, for the damage that it reports,", slices.Compact(damaged), "GONE")
 	t.store = reader
 	t.equal("Scan", t.scan("GONE", 10, "ID,A,B"), "2|new|b", "3|newer|<null>")
 }

@@ -163,12 +163,17 @@ func (a *application) commit(ctx context.Context, writes []Write) error {
 }
 
 func (s *Store) count(committed []Write) {
-	s.commits.Add(1)
+	var commits int64
 	for run := range Runs(committed) {
-		if run[0].Op.Delete {
+		switch op := run[0].Op; {
+		case op.shape.own:
+			continue
+		case op.Delete:
 			s.deletes.Add(int64(len(run)))
-		} else {
+		default:
 			s.upserts.Add(int64(len(run)))
 		}
+		commits = 1
 	}
+	s.commits.Add(commits)
 }

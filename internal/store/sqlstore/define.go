@@ -4,8 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 	"unicode"
 	"unicode/utf8"
@@ -21,8 +23,8 @@ var racePolicy = cdc.RetryPolicy{MinDelay: 20 * time.Millisecond, MaxDelay: time
 
 // definition is the union of what this store was asked to define under one name.
 type definition struct {
-	lock  *semaphore.Weighted // guards table, and keeps this process from racing itself
-	table dim.Table
+	lock  *semaphore.Weighted // keeps this process from racing itself
+	table atomic.Pointer[dim.Table]
 }
 
 // Plan implements [dim.Store].
@@ -42,45 +44,70 @@ func (s *Store) Define(ctx context.Context, table dim.Table) (dim.Table, error) 
 		return dim.Table{}, s.failed("define "+table.Name, err)
 	}
 	entry, _ := s.definitions.LoadOrStore(table.Name, &definition{lock: semaphore.NewWeighted(1)})
-	d := entry.(*definition)
-	if err := d.lock.Acquire(ctx, 1); err != nil {
-		return dim.Table{}, s.failed("define "+table.Name, err)
-	}
-	defer d.lock.Release(1)
-	shape, err := s.reconcile(ctx, table)
+	stored, err := s.define(ctx, entry.(*definition), table)
 	if err != nil {
 		return dim.Table{}, s.failed("define "+table.Name, err)
 	}
-	d.table = shape.table()
-	d.table.Options = table.Options
-	return upperTable(d.table), nil // A copy, which the caller may change.
+	return stored.table(table.Options), nil
 }
 
 // redefine restores a table or its columns, which were dropped under a running
 // job. It returns cause if the table is not one that this store defined.
 func (s *Store) redefine(ctx context.Context, wanted dim.Table, cause error) (*Shape, error) {
-	entry, ok := s.definitions.Load(wanted.Name)
-	if !ok {
+	entry, _ := s.definitions.Load(wanted.Name)
+	d, _ := entry.(*definition)
+	if d == nil || d.table.Load() == nil {
 		return nil, cause
 	}
-	d := entry.(*definition)
+	defined := *d.table.Load()
+	defined.Columns = append(slices.Clone(defined.Columns), without(wanted.Columns, defined.Columns)...)
+	defined, err := s.validate(defined)
+	if err != nil {
+		return nil, err
+	}
+	return s.define(ctx, d, defined)
+}
+
+func (s *Store) define(ctx context.Context, d *definition, table dim.Table) (*Shape, error) {
 	if err := d.lock.Acquire(ctx, 1); err != nil {
 		return nil, err
 	}
 	defer d.lock.Release(1)
-	if d.table.Name == "" {
-		return nil, cause
+	if earlier := d.table.Load(); earlier != nil {
+		if err := s.reportDropped(ctx, *earlier, table); err != nil {
+			return nil, err
+		}
 	}
-	wanted.Options = d.table.Options
-	wanted.Columns = append(slices.Clone(d.table.Columns), without(wanted.Columns, d.table.Columns)...)
-	wanted, err := s.validate(wanted)
-	if err != nil {
-		return nil, err
+	shape, err := s.reconcile(ctx, table)
+	if err == nil {
+		d.table.Store(new(shape.table(table.Options)))
+	}
+	return shape, err
+}
+
+// reportDropped tells of a table or a wanted column that was there earlier and
+// has gone. It comes before the DDL, after which nothing would show the loss.
+func (s *Store) reportDropped(ctx context.Context, earlier, wanted dim.Table) error {
+	shape, err := s.describe(ctx, wanted.Name)
+	var cause string
+	switch {
+	case errors.Is(err, dim.ErrNoTable):
+		cause = "the table was dropped"
+	case err != nil:
+		return err
+	default:
+		dropped := without(without(wanted.Columns, columnNames(shape.Columns)), without(wanted.Columns, earlier.Columns))
+		if len(dropped) == 0 {
+			return nil
+		}
+		cause = "the column " + dropped[0] + " was dropped"
+	}
+	if err := dim.ReportDamage(ctx, wanted.Name, cause); err != nil {
+		return err
 	}
 	s.repairs.Add(1)
-	s.config.Logger.Warn("a dimension table or column has gone, and is being made again; backfill it to restore what it held",
-		"store", s.config.Name, "table", wanted.Name, "cause", cause)
-	return s.reconcile(ctx, wanted)
+	s.config.Logger.Warn("a table or column has gone with what it held, and is being made again", "store", s.config.Name, "table", wanted.Name, "cause", cause)
+	return nil
 }
 
 // reconcile runs DDL until the catalog shows the table. It never trusts a
@@ -112,8 +139,12 @@ func (s *Store) converge(ctx context.Context, table dim.Table) (*Shape, error) {
 			if err := s.dialect.RunDDL(ctx, table.Name, statement); err != nil {
 				return nil, s.Explain(ctx, err)
 			}
-			s.ddl.Add(1)
-			s.config.Logger.Info("ran DDL", "store", s.config.Name, "statement", statement)
+			level := slog.LevelDebug
+			if !dim.IsOwnTable(table.Name) {
+				level = slog.LevelInfo
+				s.ddl.Add(1)
+			}
+			s.config.Logger.Log(ctx, level, "ran DDL", "store", s.config.Name, "statement", statement)
 		}
 		previous = statements
 	}

@@ -19,6 +19,7 @@ type Op struct {
 	Columns []Column
 	KeyLen  int
 
+	shape  *Shape
 	fields []int // of Columns in the rows' layout
 	count  int   // of its writes, and then the place of the next one
 }
@@ -115,7 +116,7 @@ func (t *target) op(w dim.Write) *Op {
 
 func (t *target) newOp(w dim.Write) *Op {
 	key := w.Row.Table().Key
-	op := &Op{Table: t.shape.Quoted, Delete: w.Delete, KeyLen: len(key), fields: slices.Clone(key)}
+	op := &Op{Table: t.shape.Quoted, Delete: w.Delete, KeyLen: len(key), shape: t.shape, fields: slices.Clone(key)}
 	for i := range t.columns {
 		if !w.Delete && !w.Row.Value(i).IsAbsent() && !slices.Contains(key, i) {
 			op.fields = append(op.fields, i)

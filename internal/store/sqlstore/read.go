@@ -122,7 +122,9 @@ func (r reader) scan(ctx context.Context, after []string, limit int) ([]cdc.Row,
 }
 
 func (r reader) query(ctx context.Context, clauses string, args []any) (found []cdc.Row, err error) {
-	r.queries.Add(1)
+	if !r.shape.own {
+		r.queries.Add(1)
+	}
 	err = r.bounded(ctx, func(ctx context.Context) error {
 		return r.dialect.Query(ctx, "SELECT "+r.list+" FROM "+r.shape.Quoted+clauses, args, func(rows *sql.Rows) error {
 			if err := r.checkResult(rows); err != nil {

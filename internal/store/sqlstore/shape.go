@@ -19,6 +19,7 @@ type Shape struct {
 
 	key    []Column
 	layout *cdc.Table
+	own    bool // it is dimflow's own, and does not count in the stats
 	plain  bool // SELECT * gives every column as it is wanted
 	small  int  // no row of this size or less can pass a limit
 }
@@ -40,6 +41,7 @@ type Column struct {
 
 func (t *Shape) finish(name string) {
 	t.plain, t.small = true, cmp.Or(t.MaxRowBytes, math.MaxInt)
+	t.own = dim.IsOwnTable(name)
 	t.foldNames()
 	for _, c := range t.Columns {
 		t.plain = t.plain && c.Select == "" && c.Unfit == ""
@@ -76,8 +78,8 @@ func (t *Shape) index(name string) int {
 	return slices.IndexFunc(t.Columns, func(c Column) bool { return c.Name == name })
 }
 
-func (t *Shape) table() dim.Table {
-	return dim.Table{Name: t.layout.Name, Columns: columnNames(t.Columns), Key: columnNames(t.key)}
+func (t *Shape) table(options string) dim.Table {
+	return dim.Table{Name: t.layout.Name, Columns: columnNames(t.Columns), Key: columnNames(t.key), Options: options}
 }
 
 // pick returns the named columns.

@@ -78,6 +78,7 @@ func (s *Store) Tables(ctx context.Context) (names []string, err error) {
 	for i, name := range names {
 		names[i] = strings.ToUpper(name)
 	}
+	names = slices.DeleteFunc(names, dim.IsOwnTable)
 	slices.Sort(names)
 	return names, s.failed("list the tables", err)
 }
@@ -89,7 +90,7 @@ func (s *Store) Describe(ctx context.Context, table string) (dim.Table, error) {
 	if err != nil {
 		return dim.Table{}, s.failed("describe "+table, err)
 	}
-	return shape.table(), nil
+	return shape.table(""), nil
 }
 
 // describe reads a table from the catalog, and remembers it.
@@ -119,34 +120,38 @@ func (s *Store) remembered(table string) *Shape {
 	return shape
 }
 
-// Count implements [dim.Store].
-func (s *Store) Count(ctx context.Context, table string) (n int64, err error) {
-	err = s.onWholeTable(ctx, "count", table, func(shape *Shape) error {
-		s.queries.Add(1)
-		counts, err := FirstColumn(ctx, s.dialect, "SELECT COUNT(*) FROM "+shape.Quoted)
-		if err != nil {
-			return err
-		}
-		if len(counts) != 1 {
-			return Faultf(Passing, "the database lost the query")
-		}
-		n, err = strconv.ParseInt(counts[0], 10, 64)
-		return err
-	})
-	return n, err
+// Count implements [dim.Store]. Its work grows with the table, so it has no timeout.
+func (s *Store) Count(ctx context.Context, table string) (int64, error) {
+	table = strings.ToUpper(table)
+	n, err := s.countRows(ctx, table)
+	return n, s.failed("count "+table, s.Explain(ctx, err))
 }
 
-// Truncate implements [dim.Store].
+func (s *Store) countRows(ctx context.Context, table string) (int64, error) {
+	shape, err := s.describe(ctx, table)
+	if err != nil {
+		return 0, err
+	}
+	s.queries.Add(1)
+	counts, err := FirstColumn(ctx, s.dialect, "SELECT COUNT(*) FROM "+shape.Quoted)
+	if err != nil {
+		return 0, err
+	}
+	if len(counts) != 1 {
+		return 0, Faultf(Passing, "the database lost the query")
+	}
+	return strconv.ParseInt(counts[0], 10, 64)
+}
+
+// Truncate implements [dim.Store]. Like Count, it has no timeout.
 func (s *Store) Truncate(ctx context.Context, table string) error {
-	return s.onWholeTable(ctx, "truncate", table, func(shape *Shape) error { return s.dialect.Truncate(ctx, shape) })
-}
-
-// onWholeTable runs work that grows with the table, and so has no timeout.
-func (s *Store) onWholeTable(ctx context.Context, verb, table string, do func(*Shape) error) error {
 	table = strings.ToUpper(table)
 	shape, err := s.describe(ctx, table)
-	if err == nil {
-		err = s.Explain(ctx, do(shape))
+	if isMissing(err) {
+		shape, err = s.redefine(ctx, dim.Table{Name: table}, err)
 	}
-	return s.failed(verb+" "+table, err)
+	if err == nil {
+		err = s.Explain(ctx, s.dialect.Truncate(ctx, shape))
+	}
+	return s.failed("truncate "+table, err)
 }
