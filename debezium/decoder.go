@@ -41,6 +41,7 @@ type DecoderConfig struct {
 type Decoder struct {
 	config DecoderConfig
 	reader jsonrow.Reader
+	images jsonrow.Images // what those of every message start from
 	types  types
 	halt   error // why the message under way, though sound, cannot be read
 }
@@ -50,7 +51,7 @@ func NewDecoder(config DecoderConfig) *Decoder {
 	config.Logger = cmp.Or(config.Logger, slog.New(slog.DiscardHandler))
 	d := &Decoder{config: config}
 	d.types = types{config: &d.config, upstream: upstream{config: &d.config}}
-	d.reader.IsPlaceholder = d.types.isPlaceholder
+	d.reader.IsPlaceholder, d.images.Converters = d.types.isPlaceholder, d.converters
 	return d
 }
 
@@ -116,14 +117,14 @@ func (d *Decoder) decode(dst []cdc.Change, e *envelope, tables cdc.TableFilter) 
 		return d.decodeDDL(dst, e, &o, tables)
 	}
 	c := cdc.Change{Op: d.op(e.op)}
-	images := jsonrow.Images{Database: r.Database(o.database, "source.db"), Table: r.Name(o.table, "source.table")}
+	images := d.images
+	images.Database, images.Table = r.Database(o.database, "source.db"), r.Name(o.table, "source.table")
 	if r.Err() != nil || !tables.Wants(images.Database, images.Table) {
 		return dst
 	}
 	if !e.schema.IsNil() && r.Require(e.schema, jsontext.Object, "schema") {
 		images.Schema = e.schema
 	}
-	images.Converters = d.converters
 	d.place(&c, e, &o)
 	for {
 		d.types.begin()
