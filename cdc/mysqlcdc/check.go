@@ -33,7 +33,11 @@ func (s *settings) check(ctx context.Context, c *wire.Conn, today *mysqlschema.C
 	at := max(0, strings.LastIndex(account, "@"))
 	in := inspection{settings: s, conn: c, catalog: today}
 	in.user = mysqlrows.QuoteName(account[:at]) + "@" + mysqlrows.QuoteName(strings.TrimPrefix(account[at:], "@"))
-	for _, part := range []func() error{in.variables, func() error { return in.binlog(ctx) }, in.tables, in.patterns, in.cascades} {
+	parts := []func() error{in.variables, func() error { return in.binlog(ctx) }}
+	if !s.watching { // A watcher reads no table, and its patterns may be wider than what is wanted.
+		parts = append(parts, in.tables, in.patterns)
+	}
+	for _, part := range parts {
 		if err := part(); err != nil {
 			return err
 		}
@@ -77,7 +81,7 @@ func (in *inspection) variables() error {
 	if values["log_bin"] != "ON" {
 		in.report("%v", binlog.ErrOff)
 	}
-	if format := values["binlog_format"]; format != "ROW" {
+	if format := values["binlog_format"]; format != "ROW" && !in.watching {
 		in.report("binlog_format is %s: SET GLOBAL binlog_format = 'ROW'; put it in the option file too, and have the writers reconnect", format)
 	}
 	if values["server_id"] == fmt.Sprint(in.ServerID) {
@@ -87,24 +91,34 @@ func (in *inspection) variables() error {
 		in.Logger.Warn("a partial JSON update will stop the stream, as binlog_row_image leaves out the document that it changes",
 			"fix", "SET GLOBAL binlog_row_value_options = ''")
 	}
-	if values["log_slave_updates"] == "OFF" || values["log_replica_updates"] == "OFF" {
-		for _, query := range []string{"SHOW REPLICA STATUS", "SHOW SLAVE STATUS"} {
-			if rows, _ := in.conn.Strings(query); len(rows) > 0 { // Each version knows one or both.
-				in.report("the server is a replica that does not log what it applies: put log_slave_updates=ON in its option file, and restart it")
-			}
-		}
+	if (values["log_slave_updates"] == "OFF" || values["log_replica_updates"] == "OFF") && in.isReplica() {
+		in.report("the server is a replica that does not log what it applies: put log_slave_updates=ON in its option file, and restart it")
 	}
 	return nil
 }
 
+// isReplica asks in several ways, as each server knows only some, and may refuse others.
+func (in *inspection) isReplica() bool {
+	for _, query := range []string{
+		"SHOW REPLICA STATUS", "SHOW SLAVE STATUS", "SHOW ALL SLAVES STATUS",
+		// MariaDB refuses those without SLAVE MONITOR. This needs no grant, and counts named connections too.
+		"SHOW GLOBAL STATUS WHERE Variable_name = 'Slaves_running' AND Value > 0",
+	} {
+		if rows, _ := in.conn.Strings(query); len(rows) > 0 {
+			return true
+		}
+	}
+	return false
+}
+
 func (in *inspection) binlog(ctx context.Context) error {
-	status, err := binlog.Status(in.conn)
+	filter, err := binlog.ReadFilter(in.conn)
 	switch {
 	case isDenied(err):
 		in.reportGrant("REPLICATION CLIENT", "*.*")
-	case err == nil:
-		in.loggedDatabases(status[2], status[3])
-	case !errors.Is(err, binlog.ErrOff):
+	case err == nil && !in.watching:
+		in.loggedDatabases(filter)
+	case err != nil && !errors.Is(err, binlog.ErrOff):
 		return err
 	}
 	oldest := binlog.Cursor{Position: binlog.Position{Server: in.conn.Server, Offset: binlog.FirstOffset}}
@@ -117,7 +131,7 @@ func (in *inspection) binlog(ctx context.Context) error {
 	return nil
 }
 
-func (in *inspection) loggedDatabases(only, ignored string) {
+func (in *inspection) loggedDatabases(filter binlog.Filter) {
 	var databases []string
 	for _, t := range in.catalog.Tables() {
 		if in.filter.captures(t.Database, t.Name) {
@@ -130,12 +144,10 @@ func (in *inspection) loggedDatabases(only, ignored string) {
 		}
 	}
 	for _, database := range slices.Compact(databases) {
-		listed := func(list string) bool {
-			return slices.ContainsFunc(strings.Split(list, ","), func(entry string) bool { return in.filter.matchesText(entry, database) })
-		}
-		if only != "" && !listed(only) {
+		switch filter.LeftOutBy(database, in.filter.ignoreCase) {
+		case "binlog-do-db":
 			in.report("binlog-do-db leaves %s out of the binlog: add binlog-do-db=%[1]s to the server's option file, and restart it", database)
-		} else if only == "" && listed(ignored) {
+		case "binlog-ignore-db":
 			in.report("binlog-ignore-db leaves %s out of the binlog: take it out of the server's option file, and restart it", database)
 		}
 	}
@@ -181,18 +193,6 @@ func (in *inspection) patterns() error {
 		}
 	}
 	return nil
-}
-
-func (in *inspection) cascades() error {
-	rows, err := in.conn.Strings("SELECT CONSTRAINT_SCHEMA, TABLE_NAME, CONSTRAINT_NAME, DELETE_RULE, UPDATE_RULE " +
-		"FROM information_schema.REFERENTIAL_CONSTRAINTS WHERE DELETE_RULE IN ('CASCADE', 'SET NULL') OR UPDATE_RULE IN ('CASCADE', 'SET NULL')")
-	for _, row := range rows {
-		if in.filter.captures(row[0], row[1]) {
-			in.Logger.Warn("the changes that a foreign key cascades are not in the binlog, so they will not be delivered",
-				"table", row[0]+"."+row[1], "constraint", row[2], "rule", "ON DELETE "+row[3]+" ON UPDATE "+row[4])
-		}
-	}
-	return err
 }
 
 func (in *inspection) trySelect(table name) error {

@@ -85,10 +85,11 @@ func TestGrantsPasswordsAndTLS(t *testing.T) {
 func TestWarningsAtTheStart(t *testing.T) {
 	t.Parallel()
 	d := newDatabase(t, simple+"CREATE TABLE child (id INT PRIMARY KEY, FOREIGN KEY (id) REFERENCES t (id) ON DELETE CASCADE)")
-	log := d.follow(mysqlcdc.Config{Tables: []string{"child", "typo"}}).log.String()
+	log := d.follow(mysqlcdc.Config{Tables: []string{"child", "typo"}}).catchUp().log.String()
 	require.Contains(t, log, "ON DELETE CASCADE")
 	require.Contains(t, log, "pattern="+d.Name+".typo")
-	require.NotContains(t, d.follow(mysqlcdc.Config{Tables: []string{"t"}}).log.String(), "WARN")
+	require.NotContains(t, d.follow(mysqlcdc.Config{Tables: []string{"t"}}).catchUp().log.String(), "WARN")
+	require.NotContains(t, d.followUnlogged(mysqlcdc.Config{}).log.String(), "WARN")
 	require.ErrorContains(t, d.refusal(mysqlcdc.Config{Address: d.URL.String() + "_typo"}), "there is no database")
 }
 

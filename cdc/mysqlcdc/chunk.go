@@ -43,6 +43,7 @@ type chunk struct {
 
 	touched      map[string]cdc.Row // by key: the columns updated, or the zero Row if the stream has it all
 	touchedBytes int
+	missed       []cdc.Change // of OpUnlogged
 }
 
 func (c *chunk) touch(change *cdc.Change, oldKey, newKey string) {

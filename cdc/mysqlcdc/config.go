@@ -81,6 +81,9 @@ type settings struct {
 	dialer  *wire.Dialer
 	filter  filter
 	limiter *rate.Limiter
+
+	// watching says that the source serves Reader.Watch: it delivers only OpUnlogged.
+	watching bool
 }
 
 func newSettings(c Config) (*settings, error) {
@@ -97,7 +100,7 @@ func newSettings(c Config) (*settings, error) {
 		}
 	}
 	c.CheckpointInterval = cmp.Or(c.CheckpointInterval, time.Second)
-	c.ServerID = cmp.Or(c.ServerID, 1<<30+rand.Uint32N(1<<30))
+	c.ServerID = cmp.Or(c.ServerID, randomServerID())
 	c.SnapshotWorkers = cmp.Or(c.SnapshotWorkers, 2)
 	c.ChunkRows = cmp.Or(c.ChunkRows, 8192)
 	c.Timeout = cmp.Or(c.Timeout, 30*time.Second)
@@ -116,6 +119,8 @@ func newSettings(c Config) (*settings, error) {
 	s.filter, err = newFilter(c.Tables, c.Exclude, address.Database)
 	return s, err
 }
+
+func randomServerID() uint32 { return 1<<30 + rand.Uint32N(1<<30) }
 
 // streams reports whether the binlog is read at all.
 func (s *settings) streams() bool { return s.Startup.mode != startSnapshot }

@@ -2,7 +2,7 @@ package mysqlcdc
 
 import (
 	"errors"
-	"regexp"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -10,16 +10,13 @@ import (
 	"github.com/dimflow/dimflow/cdc/mysqlcdc/internal/mysqlschema"
 )
 
-// movesRows matches the ALTERs that add or remove rows, with no trace of those in the log.
-var movesRows = regexp.MustCompile(`(?i)\b((DROP|TRUNCATE|EXCHANGE)\s+PARTITION|IMPORT\s+(PARTITION\s.*)?TABLESPACE)\b`)
-
 func (d *txDecoder) readStatement() error {
 	l := d.layouts
 	statement := d.event.Statement()
-	if l.server.Writes(statement) {
-		return d.checkWrite(statement)
+	if written, isWrite := l.catalog.Written(statement); isWrite {
+		return d.readWrite(written)
 	}
-	catalog, changes, err := l.catalog.Apply(statement, d.filter.captures)
+	catalog, changes, err := d.replay(statement)
 	if err != nil {
 		return err
 	}
@@ -37,9 +34,36 @@ func (d *txDecoder) readStatement() error {
 	}
 	d.compact()
 	for i := range changes {
-		d.applyDDL(&changes[i])
+		switch c := &changes[i]; {
+		case c.Op != cdc.OpUnlogged:
+			d.applyDDL(c)
+		case d.reportsUnlogged || needsSnapshot(c, changes[:i]):
+			d.snapshots.replanTable(nameOf(c.Table))
+			d.report(c.Table, c.Unlogged)
+		}
 	}
 	return nil
+}
+
+// replay applies a statement to the layouts. If it does not fit them, they have changed
+// unseen; for a reader that can read tables again they are dropped, to be looked up.
+func (d *txDecoder) replay(statement mysqlschema.Statement) (*mysqlschema.Catalog, []cdc.Change, error) {
+	l := d.layouts
+	catalog, changes, err := l.catalog.Apply(statement, d.filter.captures)
+	if err == nil || !d.watching && (!errors.Is(err, mysqlschema.ErrConflict) || !d.canReadAgain()) {
+		return catalog, changes, err
+	}
+	touched := l.server.Touches(statement)
+	for _, n := range touched {
+		catalog = catalog.Without(n.Database, n.Table)
+	}
+	if after, changes, err := catalog.Apply(statement, d.filter.captures); err == nil || len(touched) == 0 {
+		return after, changes, err
+	}
+	for _, n := range touched {
+		changes = append(changes, unloggedChange(&cdc.Table{Database: n.Database, Name: n.Table}, "a DDL statement could not be read"))
+	}
+	return catalog, changes, nil
 }
 
 func (d *txDecoder) lacksLayout(c *cdc.Change) bool {
@@ -47,35 +71,33 @@ func (d *txDecoder) lacksLayout(c *cdc.Change) bool {
 		(c.Schema.Action == cdc.CreateTable || c.Schema.Action == cdc.AlterTable)
 }
 
-// checkWrite stops at a write that was logged as SQL, if it may be to a table that is wanted.
-func (d *txDecoder) checkWrite(statement mysqlschema.Statement) error {
-	named := func(t *mysqlschema.Table) bool {
-		return d.filter.captures(t.Database, t.Name) && d.wanted.Wants(t.Database, t.Name) && mentions(statement.SQL, t.Name) &&
-			(d.filter.matchesText(t.Database, statement.Database) || mentions(statement.SQL, t.Database))
+// needsSnapshot reports whether a report of a statement concerns a reader that gets
+// none: rows have come or gone, and not by way of a new name, which followDDL sees to.
+func needsSnapshot(report *cdc.Change, schema []cdc.Change) bool {
+	gaveName := func(c cdc.Change) bool {
+		return c.Op == cdc.OpSchema && nameOf(c.Table) == nameOf(report.Table) && (c.Schema.Old == nil || nameOf(c.Schema.Old) != nameOf(c.Table))
 	}
-	if tables := d.layouts.catalog.Tables(); slices.ContainsFunc(tables, named) {
-		return errors.New("a session with binlog_format STATEMENT or MIXED logged a write that names " +
-			tables[slices.IndexFunc(tables, named)].String() + " as SQL, so its rows are unknown; " +
-			"have every writer use binlog_format=ROW, then delete the checkpoint to take new snapshots")
-	}
-	return nil
+	// A table cannot be read between DISCARD and IMPORT.
+	return report.Unlogged.Columns == nil && !slices.ContainsFunc(schema, gaveName) && !strings.HasPrefix(report.Unlogged.Cause, "DISCARD")
 }
 
-// mentions reports whether a name stands in a statement as a whole word.
-func mentions(sql, name string) bool {
-	sql, name = strings.ToLower(sql), strings.ToLower(name)
-	inWord := func(i int) bool {
-		return i >= 0 && i < len(sql) && (sql[i] == '_' || sql[i] == '$' || sql[i]-'a' < 26 || sql[i]-'0' < 10)
-	}
-	for from := 0; ; from++ {
-		at := strings.Index(sql[from:], name)
-		if at < 0 {
-			return false
+// readWrite reports a write that was logged as SQL, or stops at it, if it is to a table that is wanted.
+func (d *txDecoder) readWrite(written []mysqlschema.Name) error {
+	for _, n := range written {
+		t := d.layouts.catalog.Table(n.Database, n.Table)
+		if t == nil {
+			t = d.layouts.awaited[name{n.Database, n.Table}].table
 		}
-		if from += at; !inWord(from-1) && !inWord(from+len(name)) {
-			return true
+		switch {
+		case t == nil || !d.wants(nameOf(t.Table)):
+		case d.reportsUnlogged:
+			d.report(t.Table, &cdc.Unlogged{Cause: "a write was logged as SQL, by a session whose binlog_format is not ROW"})
+		default:
+			return fmt.Errorf("a session with binlog_format STATEMENT or MIXED logged a write that names %s as SQL, so its rows are unknown; "+
+				"have every writer use binlog_format=ROW, then delete the checkpoint to take new snapshots", t)
 		}
 	}
+	return nil
 }
 
 // applyDDL brings the snapshots in line with a statement's effect on one table, and delivers that.
@@ -93,7 +115,9 @@ func (d *txDecoder) applyDDL(c *cdc.Change) {
 	} else {
 		d.followDDL(c, old, now)
 	}
-	if wanted {
+	if d.watching && c.Op == cdc.OpTruncate {
+		d.report(c.Table, &cdc.Unlogged{Cause: "TRUNCATE TABLE"})
+	} else if wanted && !d.watching {
 		delivered := d.template()
 		delivered.Op, delivered.Table, delivered.Schema = c.Op, c.Table, c.Schema
 		d.queue = append(d.queue, delivered)
@@ -113,19 +137,13 @@ func (d *txDecoder) followDDL(c *cdc.Change, old, now name) {
 	case old != now:
 		// A reader with tags keeps each name apart, so it has not seen these rows under the new one.
 		state := s.tags.states[old]
-		seen := state != nil && !state.Pending && s.tags.selection.Snapshot == nil
+		pending := state != nil && state.Pending
+		seen := state != nil && s.tags.selection.Snapshot == nil
 		s.forget(old)
 		s.forget(now)
-		if seen {
+		if !pending && (seen || d.reportsUnlogged) {
 			s.tags.complete(now)
 		} else if s.tags.tagOf(now) != "" {
-			s.schedule(now)
-		}
-	case movesRows.MatchString(c.Schema.SQL):
-		if s.tags.selection.Snapshot == nil {
-			d.logger.Warn("a statement may have added or removed rows that the binlog does not show", "table", now.String())
-		} else if s.tags.tagOf(now) != "" {
-			s.forget(now)
 			s.schedule(now)
 		}
 	}

@@ -1,6 +1,7 @@
 package mysqlcdc
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -15,11 +16,13 @@ import (
 // txDecoder turns the events of one transaction at a time into changes. It keeps
 // the layouts in step with DDL, and tells the snapshots of all that it decodes.
 type txDecoder struct {
-	filter    *filter
-	logger    *slog.Logger
-	layouts   *layouts
-	snapshots *snapshots
-	ahead     *lookahead
+	filter     *filter
+	logger     *slog.Logger
+	layouts    *layouts
+	snapshots  *snapshots
+	ahead      *lookahead
+	watching   bool // see settings
+	hidesRowID bool // the server has been seen to log a column that it does not show
 
 	openTransaction
 	queue   []cdc.Change // decoded, and delivered up to head
@@ -38,6 +41,9 @@ type openTransaction struct {
 	wanted  cdc.TableFilter  // as selected when it began
 	epoch   int              // of wanted
 	skip    map[string]int64 // rows that an earlier run delivered, by table
+
+	reportsUnlogged bool // as selected
+	reports         []cdc.Change
 
 	gtid    string
 	event   binlog.Event
@@ -87,7 +93,7 @@ func (d *txDecoder) peek() (*cdc.Change, error) {
 		return nil, nil
 	}
 	c := &d.queue[d.head]
-	c.Binlog.LastInTx = d.head+1 == len(d.queue) && c.Op.IsRow()
+	c.Binlog.LastInTx = (d.head+1 == len(d.queue) || d.queue[d.head+1].Op == cdc.OpUnlogged) && c.Op.IsRow()
 	return c, nil
 }
 
@@ -102,6 +108,7 @@ func (d *txDecoder) decode() error {
 	if !d.redo {
 		more, err := d.Events.Next(&d.event)
 		if d.drained = !more; d.drained {
+			d.queueReports()
 			return err
 		}
 	}
@@ -131,6 +138,9 @@ func (d *txDecoder) readRows() error {
 	table := d.tables[mysqlrows.TableID(d.event.Body)]
 	ready := d.decoded.take(&d.event, table)
 	if table == nil || table.decoder == nil {
+		if table != nil && table.unreadable {
+			d.report(&cdc.Table{Database: table.name.database, Name: table.name.table}, &cdc.Unlogged{Cause: "its rows were logged under a layout that is unknown"})
+		}
 		return nil
 	}
 	d.compact()
@@ -181,6 +191,9 @@ type mappedTable struct {
 	decoder *mysqlrows.Decoder // nil if the rows are not wanted
 	ahead   *feedDecoder
 
+	doubted    *mysqlschema.Table // the layout that did not fit, while it is looked up
+	unreadable bool               // the rows are wanted, but their layout is unknown
+
 	// What the decoder was chosen under:
 	catalog *mysqlschema.Catalog
 	layout  *mysqlschema.Table
@@ -224,18 +237,26 @@ func (d *txDecoder) mapTable() error {
 // chooseDecoder takes the layout that DDL led to or else, in this order, today's
 // if that has not changed since, and the one that the table map spells out.
 func (d *txDecoder) chooseDecoder(t *mappedTable, layout *mysqlschema.Table) (err error) {
-	l := d.layouts
+	l, doubted := d.layouts, t.doubted
+	t.doubted, t.unreadable = nil, false
+	if doubted != nil && layout != nil && !layout.ReadsAlike(doubted) {
+		d.reportChanged(layout.Table)
+	}
 	if layout != nil {
 		if t.decoder, err = mysqlrows.NewDecoder(t.TableMap, layout); !errors.Is(err, mysqlrows.ErrMismatch) {
 			return err
 		}
 	}
-	if l.mayLookUp(t.name) {
-		if layout != nil {
-			d.logger.Warn("a table has changed with no DDL in the binlog; reading its layout anew", "table", t.name.String(), "error", err)
-			l.catalog = l.catalog.Without(t.name.database, t.name.table)
+	// Only a lookup tells a hidden column from one that was added unseen.
+	if known := cmp.Or(layout, doubted); known != nil && (d.hidesRowID || !l.mayLookUp(t.name)) {
+		if decoder := mysqlrows.NewRowIDDecoder(t.TableMap, known); decoder != nil {
+			t.decoder, d.hidesRowID = decoder, d.hidesRowID || doubted != nil && layout != nil && layout.ReadsAlike(doubted)
+			return nil
 		}
-		d.redo = true
+	}
+	if l.mayLookUp(t.name) {
+		t.decoder, t.doubted, d.redo = nil, layout, true
+		l.catalog = l.catalog.Without(t.name.database, t.name.table)
 		l.lookUp(lookup{at: d.before.Clone(), wanted: t.name})
 		return nil
 	}
@@ -245,6 +266,8 @@ func (d *txDecoder) chooseDecoder(t *mappedTable, layout *mysqlschema.Table) (er
 		t.decoder, err = mysqlrows.NewDecoder(t.TableMap, logged)
 	case later && d.snapshots.tags.awaitsSnapshot(t.name):
 		t.decoder, err = nil, nil // Its snapshot follows that DDL, and has these rows.
+	case d.reportsUnlogged && (later || err != nil):
+		t.decoder, t.unreadable, err = nil, true, nil
 	case err != nil:
 		err = fmt.Errorf("the rows of %s do not fit its layout, which must have changed outside the binlog (%w); "+
 			"delete the checkpoint to take new snapshots", t.name, err)

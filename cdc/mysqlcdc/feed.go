@@ -42,11 +42,12 @@ func (b *block) close() {
 // transactions, so the stream sees nothing of reconnects or of XA.
 type feed struct {
 	*settings
-	status  *status
-	options binlog.Options
-	blocks  chan *block
-	spares  chan *block
-	ahead   lookahead
+	status   *status
+	options  binlog.Options
+	blocks   chan *block
+	spares   chan *block
+	ahead    lookahead
+	cascades *cascades
 
 	server   atomic.Value // string: that it is reading from
 	received atomic.Int64 // transactions
@@ -60,7 +61,7 @@ type feed struct {
 func newFeed(s *settings, status *status, options binlog.Options, from binlog.Cursor) *feed {
 	return &feed{
 		settings: s, status: status, options: options, cursor: from.Clone(), block: new(block), prepared: preparedSet{},
-		blocks: make(chan *block, blocksAhead), spares: make(chan *block, blocksAhead),
+		blocks: make(chan *block, blocksAhead), spares: make(chan *block, blocksAhead), cascades: newCascades(s, options.Server),
 	}
 }
 
@@ -103,7 +104,12 @@ func (f *feed) read(ctx context.Context) (connected bool, err error) {
 		if err := f.checkSuccessor(c); err != nil {
 			return err
 		}
-		reader, err := binlog.Open(c, f.cursor, f.options)
+		if err := f.cascades.loadOn(ctx, c); err != nil {
+			return err
+		}
+		options := f.options
+		options.Observe = f.cascades.observe
+		reader, err := binlog.Open(c, f.cursor, options)
 		if err != nil {
 			return err
 		}
@@ -126,6 +132,9 @@ func (f *feed) read(ctx context.Context) (connected bool, err error) {
 
 // checkSuccessor keeps a failover from quietly undoing what has been delivered.
 func (f *feed) checkSuccessor(c *wire.Conn) error {
+	if c.Server != f.cursor.Server && f.watching {
+		return errServerReplaced
+	}
 	if c.Server == f.cursor.Server || f.cursor.GTIDs == nil {
 		return nil
 	}
@@ -142,6 +151,9 @@ func (f *feed) checkSuccessor(c *wire.Conn) error {
 }
 
 func (f *feed) accept(ctx context.Context, read *binlog.Transaction) error {
+	if err := f.cascades.end(ctx, read); err != nil {
+		return err
+	}
 	tx := read.Take()
 	if tx.Step != 0 {
 		if err := f.settleXA(ctx, &tx); err != nil {
@@ -158,7 +170,7 @@ func (f *feed) accept(ctx context.Context, read *binlog.Transaction) error {
 		f.ahead.decode(tx.Events, &b.decoded)
 	}
 	b.transactions = append(b.transactions, tx)
-	if len(b.memory) >= blockBytes || len(b.transactions) >= blockTransactions || tx.Events.Spilled() {
+	if len(b.memory) >= blockBytes || len(b.transactions) >= blockTransactions || tx.Events.Spilled() || tx.Unlogged != nil {
 		return f.flush(ctx)
 	}
 	return nil

@@ -44,14 +44,18 @@ func newLoop(loader layoutLoader, status *status, from resumePoint, layouts *lay
 	s := loader.settings
 	l := &loop{config: s, status: status, tasks: new(tasks), ends: newEndPoller(), loader: loader, layouts: layouts}
 	l.tasks.ctx, l.tasks.stop = context.WithCancel(context.Background())
+	keepsRows := s.filter.captures
+	if s.watching {
+		keepsRows = func(_, _ string) bool { return false }
+	}
 	l.feed = newFeed(s, status, binlog.Options{
 		ServerID: s.ServerID, Heartbeat: min(time.Second, s.Timeout/3),
-		Tables: s.filter.captures, Server: loader.server, TempDir: s.TempDir,
+		Tables: keepsRows, Server: loader.server, TempDir: s.TempDir,
 	}, from.cursor)
 	l.readers = newChunkReaders(s, loader.server, l.tasks, &l.feed.received)
 	l.snapshots = newSnapshots(tags, s.SnapshotWorkers+2, s.ChunkRows, s.streams())
 	l.stream = newStream(from, txDecoder{
-		filter: &s.filter, logger: s.Logger, layouts: layouts, snapshots: l.snapshots, ahead: &l.feed.ahead,
+		filter: &s.filter, logger: s.Logger, layouts: layouts, snapshots: l.snapshots, ahead: &l.feed.ahead, watching: s.watching,
 	})
 	status.dropPendingSnapshots()
 	l.publish(0)
@@ -69,6 +73,7 @@ func (l *loop) start() {
 func (l *loop) reselect(selection cdc.Selection) (forgotten []name) {
 	forgotten, selection.Again = l.snapshots.reselect(l.layouts, selection), nil
 	l.stream.selection, l.stream.epoch = selection, l.stream.epoch+1
+	l.feed.cascades.wanted.Store(selection.Unlogged)
 	return forgotten
 }
 

@@ -1,9 +1,14 @@
 package mysqlcdc
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
+	"sync"
+
+	"github.com/go-mysql-org/go-mysql/mysql"
 
 	"github.com/dimflow/dimflow/cdc"
 	"github.com/dimflow/dimflow/cdc/dim"
@@ -11,23 +16,31 @@ import (
 	"github.com/dimflow/dimflow/cdc/mysqlcdc/internal/mysqlrows"
 	"github.com/dimflow/dimflow/cdc/mysqlcdc/internal/mysqlschema"
 	"github.com/dimflow/dimflow/cdc/mysqlcdc/internal/wire"
+	"github.com/dimflow/dimflow/internal/conn/mysqlurl"
 )
 
 const tuplesPerQuery = 250
 
 // Reader reads tables as they are now, in the values that a [Source] gives. It
-// is a [dim.Upstream], and safe for concurrent use.
+// is a [dim.Upstream] and a [dim.Watcher], and safe for concurrent use. If DDL has
+// outdated the layout that Find or Scan is given, the error is retryable: list the tables again.
 type Reader struct {
 	config *settings
 	server *mysqlschema.Server
 	pool   *wire.Pool
+	shown  sync.Map // *shownLayout, by name
 }
 
 var _ dim.Upstream = (*Reader)(nil)
 
 // NewReader connects. Of the config it uses Address, Tables, Exclude, Timeout,
-// SnapshotWorkers for the number of connections, and ChunkRows and SnapshotRate for Scan.
+// SnapshotWorkers for the number of connections, and ChunkRows and SnapshotRate for Scan;
+// for Watch, also TempDir, Retry and Logger. With neither Tables nor a database in
+// the address, it reads every database.
 func NewReader(ctx context.Context, config Config) (*Reader, error) {
+	if address, err := mysqlurl.Parse(config.Address); err == nil && address.Database == "" && len(config.Tables) == 0 {
+		config.Tables = []string{"*.*"}
+	}
 	settings, err := newSettings(config)
 	if err != nil {
 		return nil, wrap(err)
@@ -45,6 +58,51 @@ func (r *Reader) do(ctx context.Context, f func(*wire.Conn) error) error {
 		c.SetTimeout(10 * r.config.Timeout)
 		return f(c)
 	})
+}
+
+// read runs a query for a table's rows, and then sees that they were read under the right layout.
+func (r *Reader) read(ctx context.Context, table *cdc.Table, query func(*wire.Conn) error) error {
+	return r.confirm(ctx, table, r.do(ctx, query))
+}
+
+// confirm returns a retryable error if DDL has outdated a layout, and otherwise the error of a read under it.
+func (r *Reader) confirm(ctx context.Context, table *cdc.Table, readErr error) error {
+	err := readErr
+	if !isGone(err) && !cdc.IsRetryable(err) {
+		err = cmp.Or(r.do(ctx, func(c *wire.Conn) error { return r.checkLayout(c, table) }), readErr)
+	}
+	if isGone(err) {
+		return cdc.Retryable(err)
+	}
+	return err
+}
+
+func isGone(err error) bool { return isMissing(err) || wire.Code(err) == mysql.ER_TABLESPACE_DISCARDED }
+
+// shownLayout is a table's layout, for as long as the server shows its columns the same.
+type shownLayout struct {
+	columns [][]string
+	table   *mysqlschema.Table
+}
+
+func (r *Reader) checkLayout(c *wire.Conn, table *cdc.Table) error {
+	columns, err := c.Strings("SHOW FULL COLUMNS FROM " + nameOf(table).quoted())
+	if err != nil {
+		return err
+	}
+	cached, _ := r.shown.Load(nameOf(table))
+	if shown, ok := cached.(*shownLayout); ok && slices.EqualFunc(shown.columns, columns, slices.Equal) && shown.table.Serves(table) {
+		return nil
+	}
+	today, err := r.server.LoadTable(c, table.Database, table.Name)
+	if err != nil {
+		return err
+	}
+	if today == nil || !today.Serves(table) {
+		return cdc.Retryable(errors.New("its layout has changed"))
+	}
+	r.shown.Store(nameOf(table), &shownLayout{columns, today})
+	return nil
 }
 
 // Close ends the connections.
@@ -85,7 +143,7 @@ func (r *Reader) Find(ctx context.Context, table *cdc.Table, by []string, values
 		return nil, nil
 	}
 	values = slices.CompactFunc(slices.SortedFunc(slices.Values(values), slices.Compare), slices.Equal)
-	err = r.do(ctx, func(c *wire.Conn) error {
+	err = r.read(ctx, table, func(c *wire.Conn) error {
 		err := binlog.Barrier{}.Wait(ctx, c)
 		for some := range slices.Chunk(values, tuplesPerQuery) {
 			if err == nil {
@@ -144,7 +202,11 @@ func (r *Reader) Scan(ctx context.Context, table *cdc.Table, visit func([]cdc.Ro
 func (r *Reader) scanWhole(ctx context.Context, table *cdc.Table, visit func([]cdc.Row) error) error {
 	pool := wire.NewPool(r.config.dialer, 1) // Its own, as the connection is held while visit runs.
 	defer pool.Close()
-	return pool.Do(ctx, func(c *wire.Conn) error { return r.config.selectPages(ctx, c, table, visit) })
+	// The pages go out as they are read, so the layout is checked before them too.
+	if err := r.confirm(ctx, table, nil); err != nil {
+		return err
+	}
+	return r.confirm(ctx, table, pool.Do(ctx, func(c *wire.Conn) error { return r.config.selectPages(ctx, c, table, visit) }))
 }
 
 func (r *Reader) scanByKey(ctx context.Context, table *cdc.Table, visit func([]cdc.Row) error) error {
@@ -158,7 +220,7 @@ func (r *Reader) scanByKey(ctx context.Context, table *cdc.Table, visit func([]c
 		var page []cdc.Row
 		var bytes int
 		after = nil
-		err = r.do(ctx, func(c *wire.Conn) error {
+		err = r.read(ctx, table, func(c *wire.Conn) error {
 			return selectRows(c, table, fmt.Sprintf("%s LIMIT %d", clauses, limit), func(row cdc.Row, packet []byte) (err error) {
 				if after != nil {
 					return nil // The page is full, and the next one has these.

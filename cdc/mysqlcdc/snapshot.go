@@ -361,6 +361,7 @@ func (s *snapshots) dueChunk(at binlog.Position) *chunk {
 func (s *snapshots) deliverChunk(c *chunk, now time.Time, out *batcher) {
 	t, r := c.table, c.result
 	t.deliver(c.merge(), r.time, out)
+	out.Changes = append(out.Changes, c.missed...)
 	s.chunks, t.chunks, s.holding = slices.Delete(s.chunks, 0, 1), slices.Delete(t.chunks, 0, 1), false
 	t.chunkRows, t.misfits = min(s.chunkRows, fitRows(t.chunkRows, len(r.rows), r.bytes)), 0
 	if c.keys == nil {

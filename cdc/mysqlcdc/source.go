@@ -35,9 +35,14 @@ func NewSource(ctx context.Context, config Config) (*Source, error) {
 	if err != nil {
 		return nil, wrap(err)
 	}
+	source, err := openSource(ctx, settings)
+	return source, wrap(err)
+}
+
+func openSource(ctx context.Context, settings *settings) (*Source, error) {
 	c, err := settings.dialer.Dial(ctx)
 	if err != nil {
-		return nil, wrap(err)
+		return nil, err
 	}
 	defer c.Quit()
 	s := &Source{config: settings, checkpoints: checkpointer{settings: settings, tables: map[name]*tableState{}}}
@@ -46,7 +51,7 @@ func NewSource(ctx context.Context, config Config) (*Source, error) {
 		settings.filter.exclude, s.reader.owner = append(settings.filter.exclude, store.table), &store.ownership
 	})
 	if err := c.Do(ctx, func() error { return s.open(ctx, c) }); err != nil {
-		return nil, wrap(err)
+		return nil, err
 	}
 	return s, nil
 }

@@ -58,6 +58,7 @@ func (s *stream) read(out *batcher) error {
 func (s *stream) begin(tx *binlog.Transaction, out *batcher) {
 	d := &s.decoder
 	d.Transaction, d.before, d.decoded, d.wanted, d.epoch = tx, &s.cursor, &s.block.decoded, s.selection.Tables, s.epoch
+	d.reportsUnlogged = s.selection.Unlogged
 	if s.firstOut = len(out.Changes); s.isPartial() {
 		d.skip = maps.Clone(s.partial.Rows)
 	}
@@ -106,7 +107,7 @@ func (s *stream) end(out *batcher) {
 // notePartial counts a batch's rows of the transaction that it ends inside of.
 func (s *stream) notePartial(batch []cdc.Change) {
 	from := s.firstOut
-	if s.firstOut = 0; s.decoder.Transaction == nil || from == len(batch) {
+	if s.firstOut = 0; s.decoder.Transaction == nil || s.decoder.IsMove() || from == len(batch) {
 		return
 	}
 	if !s.isPartial() {

@@ -36,7 +36,7 @@ func (f *feed) settleXA(ctx context.Context, tx *binlog.Transaction) error {
 	switch tx.Step {
 	case binlog.XAPrepare:
 		f.prepared.put(*tx)
-		tx.Events = binlog.Events{}
+		tx.Events, tx.Unlogged = binlog.Events{}, nil
 	case binlog.XARollback:
 		f.prepared.drop(tx.XA)
 	case binlog.XACommit:
@@ -48,6 +48,7 @@ func (f *feed) settleXA(ctx context.Context, tx *binlog.Transaction) error {
 		held := f.prepared[tx.XA]
 		delete(f.prepared, tx.XA)
 		tx.Events, tx.File, tx.Thread = held.Events, held.File, held.Thread
+		tx.Unlogged = append(tx.Unlogged, held.Unlogged...)
 	}
 	return nil
 }
@@ -64,6 +65,7 @@ func (f *feed) findPrepare(ctx context.Context, commit *binlog.Transaction) erro
 		for id, tx := range open {
 			// What was open in an older file may have been decided since.
 			if err == nil && (id == commit.XA || file == commit.End.File) {
+				tx.Unlogged = f.cascades.tracker.Everything("an XA transaction was prepared before this run")
 				f.prepared.put(tx)
 				delete(open, id)
 			}

@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/go-mysql-org/go-mysql/mysql"
 	"github.com/go-mysql-org/go-mysql/replication"
@@ -31,6 +32,7 @@ type mappedTable struct {
 // handle adds an event to the transaction under way.
 func (r *Reader) handle(e *Event, flags uint16) error {
 	r.tx.Time = e.Time
+	r.noteTime(e.Time)
 	switch e.Type {
 	case TableMapEvent:
 		return r.mapTable(e)
@@ -67,6 +69,15 @@ func (r *Reader) handle(e *Event, flags uint16) error {
 		r.move()
 	}
 	return nil
+}
+
+// noteTime moves the transaction's Done past a second on the server's clock.
+func (r *Reader) noteTime(second uint32) {
+	r.tx.Done = max(r.tx.Done, r.latest+1, second+1)
+	// A session can set its own time. One far ahead must not date all that follows.
+	if second > r.latest && time.Until(time.Unix(int64(second), 0)) < time.Hour {
+		r.latest = second
+	}
 }
 
 // move makes an event outside of any transaction a move of the position.
@@ -117,6 +128,10 @@ func (r *Reader) name(e *Event) error {
 	}
 	r.state = named
 	g, body := &r.tx.GTID, e.Body
+	if (e.Type == gtidEvent || e.Type == anonymousGTIDEvent) && len(body) >= 50 {
+		// MySQL 8 logs the commit's time here, in 55 bits of microseconds.
+		r.noteTime(uint32(binary.LittleEndian.Uint64(body[42:]) & (1<<55 - 1) / 1e6))
+	}
 	switch {
 	case e.Type == anonymousGTIDEvent:
 		r.tx.Anonymous = true
@@ -167,6 +182,9 @@ func (r *Reader) rows(e *Event) error {
 	table, known := r.tables[mysqlrows.TableID(e.Body)]
 	if !known {
 		return errors.New("rows came with no table map before them")
+	}
+	if r.Observe != nil {
+		r.Observe(e, table.TableMap)
 	}
 	if !table.wanted {
 		return nil

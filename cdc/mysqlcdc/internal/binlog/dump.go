@@ -9,6 +9,7 @@ import (
 	"github.com/go-mysql-org/go-mysql/mysql"
 
 	"github.com/dimflow/dimflow/cdc"
+	"github.com/dimflow/dimflow/cdc/mysqlcdc/internal/mysqlrows"
 	"github.com/dimflow/dimflow/cdc/mysqlcdc/internal/mysqlschema"
 	"github.com/dimflow/dimflow/cdc/mysqlcdc/internal/wire"
 )
@@ -24,6 +25,10 @@ type Options struct {
 	// Tables picks the tables whose rows are kept. Nil keeps none.
 	Tables cdc.TableFilter
 	Server *mysqlschema.Server
+
+	// Observe, if not nil, is shown each statement and each rows event as it is
+	// read, before its commit and whatever Tables picks. A statement has no table.
+	Observe func(e *Event, table *mysqlrows.TableMap)
 
 	// TempDir is where large transactions go.
 	TempDir string

@@ -10,6 +10,7 @@ import (
 
 	"github.com/klauspost/compress/zstd"
 
+	"github.com/dimflow/dimflow/cdc"
 	"github.com/dimflow/dimflow/cdc/mysqlcdc/internal/wire"
 )
 
@@ -37,6 +38,10 @@ type Transaction struct {
 	XID    uint64
 	Thread uint32
 	Time   uint32 // of its last event; for a file's first event, when the file was made
+	Done   uint32 // a second by which it had ended, and which no event before it is dated after
+
+	// Unlogged is for the caller to say what else the transaction may have changed.
+	Unlogged []cdc.Change
 
 	Step XAStep
 	XA   string // the id that Step is about
@@ -55,6 +60,7 @@ type Reader struct {
 	purged   string
 
 	at        Position // after the last event
+	latest    uint32   // of the events' times
 	checksums bool
 	tables    map[uint64]mappedTable
 	zstd      *zstd.Decoder

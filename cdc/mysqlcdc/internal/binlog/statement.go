@@ -72,6 +72,7 @@ func (r *Reader) statement(e *Event) error {
 		return err
 	}
 	r.tx.Thread = binary.LittleEndian.Uint32(e.Body)
+	r.noteTime(e.Time + binary.LittleEndian.Uint32(e.Body[4:])) // Its start, and how long it ran.
 	has := func(prefix string) bool { return len(text) >= len(prefix) && string(text[:len(prefix)]) == prefix }
 	switch {
 	case string(text) == "BEGIN", has("XA START "):
@@ -94,6 +95,9 @@ func (r *Reader) statement(e *Event) error {
 		// MySQL 8 logs CREATE TABLE ... SELECT with this ending, and then its rows.
 		if r.state != begun && !bytes.HasSuffix(text, []byte(" START TRANSACTION")) {
 			r.state = complete
+		}
+		if r.Observe != nil {
+			r.Observe(e, nil)
 		}
 		return r.tx.Events.add(e, r.TempDir)
 	}

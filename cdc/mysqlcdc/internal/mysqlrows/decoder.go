@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"math/bits"
+	"strings"
 
 	"github.com/dimflow/dimflow/cdc"
 	"github.com/dimflow/dimflow/cdc/mysqlcdc/internal/mysqlcharset"
@@ -28,6 +29,9 @@ var eventForms = [256]eventForm{
 
 // IsRowsEvent reports whether a [Decoder] reads events of this type.
 func IsRowsEvent(eventType byte) bool { return eventForms[eventType].op != 0 }
+
+// OpOf returns what the rows of a type of event do.
+func OpOf(eventType byte) cdc.Op { return eventForms[eventType].op }
 
 var errTooLarge = fmt.Errorf("the row is larger than the limit of %d MiB", (cdc.MaxRowSize+1)>>20)
 
@@ -58,6 +62,26 @@ func NewDecoder(m *TableMap, t *mysqlschema.Table) (*Decoder, error) {
 	if err := m.check(t); err != nil {
 		return nil, fmt.Errorf("table %s: %w", t, err)
 	}
+	return newDecoder(m, t)
+}
+
+// NewRowIDDecoder returns a decoder for rows that have one more column than their layout:
+// the BIGINT that Aliyun RDS and PolarDB add to a table with no primary key, and show to no
+// query. It returns nil if that is not all that tells them apart.
+func NewRowIDDecoder(m *TableMap, t *mysqlschema.Table) *Decoder {
+	last := len(m.columns) - 1
+	if id := m.columns[last]; len(t.Key) > 0 || id.kind != wireLongLong || m.named && !strings.HasPrefix(id.name, "_") {
+		return nil
+	}
+	shown := *m
+	if shown.columns = m.columns[:last]; shown.check(t) != nil {
+		return nil
+	}
+	d, _ := newDecoder(m, t)
+	return d
+}
+
+func newDecoder(m *TableMap, t *mysqlschema.Table) (*Decoder, error) {
 	d := &Decoder{table: t.Table, fields: make([]field, len(m.columns)), rowEnd: -1}
 	d.json.bareIntegers = m.server.Version < 80004
 	for i := range m.columns {

@@ -30,9 +30,17 @@ type alteration struct {
 	placed    map[*columnDef]bool
 }
 
-func (s *session) alter(d *draft, e *edit, databaseCollation string) error {
-	a := alteration{session: s, edit: e, draft: d, oldNames: map[string]string{}, placed: map[*columnDef]bool{}}
+func (s *session) alteration(d *draft, e *edit) *alteration {
+	return &alteration{session: s, edit: e, draft: d, oldNames: map[string]string{}, placed: map[*columnDef]bool{}}
+}
+
+func (a *alteration) run(databaseCollation string) error {
+	s, d, e := a.session, a.draft, a.edit
+	hadGeneratedKey := a.hasGeneratedKey()
 	a.dropUnmetConditions()
+	if e.engine != "" {
+		d.engine = engineName(e.engine)
+	}
 	collation := func(spec charsetSpec) string {
 		if spec.charset == "default" {
 			return s.collation(spec, databaseCollation)
@@ -58,6 +66,11 @@ func (s *session) alter(d *draft, e *edit, databaseCollation string) error {
 	if err := a.tweakNewColumns(); err != nil {
 		return err
 	}
+	if i := d.findColumn(generatedKey); hadGeneratedKey && i > 0 && a.oldNames[d.columns[i].Name] != "" {
+		// The server keeps this column first, whatever else asks to be.
+		key := d.columns[i]
+		d.columns = slices.Insert(slices.Delete(d.columns, i, i+1), 0, key)
+	}
 	a.defaultTimestamps()
 	a.carryIndexes()
 	d.versioned = (d.versioned || e.addVersioning) && !e.dropVersioning
@@ -71,6 +84,20 @@ func (s *session) alter(d *draft, e *edit, databaseCollation string) error {
 		return err
 	}
 	return d.check()
+}
+
+// generatedKey is the column that MySQL gives a table with no key, under sql_generate_invisible_primary_key.
+const generatedKey = "my_row_id"
+
+// hasGeneratedKey goes by the declaration alone, as the server does.
+func (a *alteration) hasGeneratedKey() bool {
+	d := a.draft
+	key := d.findIndex(primary)
+	if a.server.MariaDB || a.server.Version < 80030 || key < 0 || len(d.indexes[key].Columns) != 1 || d.findColumn(d.indexes[key].Columns[0]) != 0 {
+		return false
+	}
+	c := &d.columns[0]
+	return strings.EqualFold(c.Name, generatedKey) && c.Type == cdc.TypeBigInt && c.Unsigned && c.AutoIncrement && c.Invisible
 }
 
 // dropUnmetConditions takes out the clauses whose IF EXISTS or IF NOT EXISTS fails on the old table.

@@ -14,7 +14,9 @@ import (
 // Apply returns the catalog after a statement, which is c itself if no layout
 // changed, and a change for each captured table that the statement is on. A
 // rename counts if either name is captured. Every statement on a database gives a
-// change too. The changes have only Op, Table and Schema set.
+// change too. After those comes an OpUnlogged for each captured table whose rows
+// the statement may have changed. The changes have only Op, Table, and Schema or
+// Unlogged set.
 //
 // Where a table's layout is unknown, as when it is renamed from a database that
 // was not loaded, its change has no columns, and the catalog lacks the table.
@@ -32,7 +34,7 @@ func (c *Catalog) Apply(st Statement, captured cdc.TableFilter) (*Catalog, []cdc
 		err = r.run()
 	}
 	if err == nil {
-		return r.Catalog, r.changes, nil
+		return r.Catalog, append(r.changes, r.unlogged...), nil
 	}
 	if len(parsed.names) == 0 {
 		return c, nil, fmt.Errorf("cannot tell what table a DDL statement is on: %w", err)
@@ -51,7 +53,9 @@ func (c *Catalog) Apply(st Statement, captured cdc.TableFilter) (*Catalog, []cdc
 func (s *Server) Touches(st Statement) []Name {
 	switch _, parsed := s.parse(st); parsed.action {
 	case cdc.CreateTable, cdc.AlterTable, cdc.DropTable, cdc.DropDatabase:
-		return parsed.touched()
+		if !parsed.repairs {
+			return parsed.touched()
+		}
 	case cdc.CreateDatabase:
 		if parsed.orReplace {
 			return parsed.names
@@ -86,6 +90,7 @@ type replay struct {
 	captured cdc.TableFilter
 	sql      string
 	changes  []cdc.Change
+	unlogged []cdc.Change
 }
 
 func (r *replay) run() error {
@@ -96,6 +101,10 @@ func (r *replay) run() error {
 			if err := r.alterTable(pair[0], &edit{newName: pair[1], ifExists: r.ifExists}); err != nil {
 				return err
 			}
+		}
+	case r.repairs:
+		for _, name := range r.names {
+			r.report(name, &cdc.Unlogged{Cause: "REPAIR TABLE"})
 		}
 	case r.action == cdc.CreateTable:
 		return r.createTable(name, r.like)
@@ -138,6 +147,18 @@ func (r *replay) emit(action cdc.SchemaAction, t, old *cdc.Table) {
 	r.changes = append(r.changes, change)
 }
 
+// report says that a table's rows may have changed, unless u is nil.
+func (r *replay) report(name Name, u *cdc.Unlogged) {
+	if u != nil && r.wants(name) {
+		r.unlogged = append(r.unlogged, cdc.Change{Op: cdc.OpUnlogged, Table: r.layout(name), Unlogged: u})
+	}
+}
+
+// withdraw takes back the reports on a name that a later part of the statement has vacated.
+func (r *replay) withdraw(name Name) {
+	r.unlogged = slices.DeleteFunc(r.unlogged, func(c cdc.Change) bool { return r.server.same(Name{c.Table.Database, c.Table.Name}, name) })
+}
+
 func (r *replay) databaseCollation(name string) string {
 	return cmp.Or(r.databases[r.server.fold(name)].collation, r.session.serverCollation)
 }
@@ -154,12 +175,14 @@ func (r *replay) createTable(name, like Name) error {
 		r.replaceTable(name, nil)
 	default:
 		d := &draft{name: name, collation: r.databaseCollation(name.Database)}
-		if err := r.session.alter(d, &r.edit, d.collation); err != nil {
+		if err := r.session.alteration(d, &r.edit).run(d.collation); err != nil {
 			return err
 		}
 		r.replaceTable(name, d)
 	}
 	r.emit(cdc.CreateTable, r.layout(name), nil)
+	// A reader may still keep the rows of an earlier table of this name.
+	r.report(name, &cdc.Unlogged{Cause: "CREATE TABLE"})
 	return nil
 }
 
@@ -179,18 +202,27 @@ func (r *replay) alterTable(name Name, e *edit) error {
 	}
 	r.remove(name)
 	r.remove(newName)
+	unlogged := &cdc.Unlogged{Cause: "ALTER TABLE on a table whose layout is unknown"}
 	if t != nil {
 		d := t.draft()
 		d.name = cmp.Or(e.newName, d.name)
 		// A bare rename does not rebuild the table, so the session's settings do not touch it.
+		a := r.session.alteration(d, e)
 		if !r.renames {
-			if err := r.session.alter(d, e, r.databaseCollation(name.Database)); err != nil {
+			if err := a.run(r.databaseCollation(name.Database)); err != nil {
 				return err
 			}
 		}
 		r.put(d.table())
+		unlogged = a.unlogged(t, r.find(newName))
+	}
+	if !r.server.same(name, newName) {
+		r.withdraw(name)
+		unlogged = &cdc.Unlogged{Cause: "another table was renamed to this name"}
 	}
 	r.emit(cdc.AlterTable, r.layout(newName), old)
+	r.report(newName, unlogged)
+	r.report(e.exchanged, &cdc.Unlogged{Cause: e.movesRows})
 	if e.mergedIn != (Name{}) {
 		r.dropTable(e.mergedIn)
 	}

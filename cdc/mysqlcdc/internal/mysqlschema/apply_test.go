@@ -33,11 +33,11 @@ func TestChanges(t *testing.T) {
 	c := build(t, mysqlschema.NewServer(false, false), "CREATE TABLE t (a INT)", "CREATE TABLE _new (a INT, b INT)")
 	actions := []string{"", "create", "alter", "drop", "truncate", "create-db", "alter-db", "drop-db"}
 	for sql, want := range map[string]string{
-		"ALTER TABLE t ADD b INT":                   "alter d.t/2 from d.t/1",
+		"ALTER TABLE t ADD b INT":                   "alter d.t/2 from d.t/1; unlogged d.t",
 		"ALTER TABLE _new DROP b":                   "",
-		"RENAME TABLE t TO _old, _new TO t":         "alter d._old/1 from d.t/1; alter d.t/2 from d._new/2",
-		"RENAME TABLE other.x TO u":                 "alter d.u/0 from other.x/0",
-		"CREATE TABLE u LIKE other.x":               "create d.u/0",
+		"RENAME TABLE t TO _old, _new TO t":         "alter d._old/1 from d.t/1; alter d.t/2 from d._new/2; unlogged d.t",
+		"RENAME TABLE other.x TO u":                 "alter d.u/0 from other.x/0; unlogged d.u",
+		"CREATE TABLE u LIKE other.x":               "create d.u/0; unlogged d.u",
 		"CREATE TABLE IF NOT EXISTS t (z INT)":      "",
 		"TRUNCATE t":                                "truncate d.t/1",
 		"DROP TABLE IF EXISTS t, _new, none":        "drop d.t/1",
@@ -52,6 +52,10 @@ func TestChanges(t *testing.T) {
 		require.NoError(t, err, sql)
 		var got []string
 		for _, change := range changes {
+			if change.Op == cdc.OpUnlogged {
+				got = append(got, "unlogged "+change.Table.String())
+				continue
+			}
 			line := fmt.Sprintf("%s %s/%d", actions[change.Schema.Action], change.Table, len(change.Table.Columns))
 			if old := change.Schema.Old; old != nil {
 				line += fmt.Sprintf(" from %s/%d", old, len(old.Columns))
@@ -99,13 +103,43 @@ func TestSessionSettings(t *testing.T) {
 	assert.Equal(t, cdc.Text("2020-01-01 00:00:00"), table.Columns[1].Default)
 }
 
-func TestTouchesAndWrites(t *testing.T) {
+func TestTouches(t *testing.T) {
 	s := mysqlschema.NewServer(false, false)
 	assert.Equal(t, []mysqlschema.Name{{Database: "d", Table: "a"}, {Database: "e", Table: "b"}}, s.Touches(statement("ALTER TABLE a RENAME e.b")))
 	assert.Equal(t, []mysqlschema.Name{{Database: "e"}}, s.Touches(statement("DROP SCHEMA e")))
 	assert.Empty(t, s.Touches(statement("TRUNCATE a")))
-	assert.True(t, s.Writes(statement("/* app */ update a set b = 1")))
-	assert.False(t, s.Writes(statement("CREATE VIEW v AS SELECT 1")))
+}
+
+func TestWritten(t *testing.T) {
+	c := build(t, mysqlschema.NewServer(false, false), "CREATE TABLE t (id INT, a INT)", "CREATE TABLE e.sums (id INT, total INT)")
+	for sql, want := range map[string]string{
+		"/* app */ update t set a = 1": "d.t",
+		"REPLACE INTO `e`.`sums` (id, total) SELECT 1, COUNT(*) FROM `d`.`t` FORCE INDEX (`PRIMARY`)": "e.sums",
+		"INSERT LOW_PRIORITY IGNORE t SELECT * FROM e.sums":                                           "d.t",
+		"LOAD DATA INFILE 'into' REPLACE INTO TABLE e.sums":                                           "e.sums",
+		"UPDATE e.sums SET total = (SELECT MAX(a) FROM t), id = 2 WHERE id IN (SELECT id FROM t)":     "e.sums e.sums",
+		"UPDATE e.sums s JOIN t ON s.id = t.id SET s.total = t.a":                                     "e.sums",
+		"UPDATE e.sums s JOIN t USING (id) SET total = a":                                             "e.sums",
+		"UPDATE (e.sums AS s, t x) SET x.a = s.total":                                                 "d.t",
+		"UPDATE e.sums, t PARTITION (p) y SET total = 1, y.a = 2":                                     "e.sums d.t",
+		"UPDATE e.sums LEFT JOIN (SELECT id FROM t) q ON q.id = sums.id SET e.sums.total = 0":         "e.sums",
+		"WITH q AS (SELECT id FROM t) DELETE FROM e.sums WHERE id IN (TABLE q)":                       "e.sums",
+		"DELETE s FROM t JOIN e.sums s USING (id)":                                                    "e.sums",
+		"DELETE s.*, d.t.* FROM t JOIN e.sums s USING (id)":                                           "e.sums d.t",
+		"DELETE QUICK FROM s USING t, e.sums AS s WHERE t.id = s.id":                                  "e.sums",
+		"DELETE FROM t ORDER BY a, id LIMIT 1":                                                        "d.t",
+		"UPDATE {OJ t}":                                                                               "d.UPDATE d.OJ d.t",
+	} {
+		tables, isWrite := c.Written(statement(sql))
+		var got []string
+		for _, n := range tables {
+			got = append(got, n.Database+"."+n.Table)
+		}
+		assert.True(t, isWrite, sql)
+		assert.Equal(t, want, strings.Join(got, " "), sql)
+	}
+	_, isWrite := c.Written(statement("CREATE VIEW v AS SELECT 1"))
+	assert.False(t, isWrite)
 }
 
 func TestWithWithoutAdopt(t *testing.T) {
@@ -142,7 +176,8 @@ func FuzzApply(f *testing.F) {
 	catalogs := map[bool]*mysqlschema.Catalog{false: build(f, servers[false], table), true: build(f, servers[true], table)}
 	f.Fuzz(func(t *testing.T, sql string, status []byte, mariaDB bool) {
 		st := mysqlschema.Statement{SQL: sql, Database: "d", StatusVars: status}
-		servers[mariaDB].Touches(st)
+		servers[mariaDB].KeyChange(st)
+		catalogs[mariaDB].Written(st)
 		c, _, _ := catalogs[mariaDB].Apply(st, notShadow)
 		data, err := c.MarshalJSON()
 		require.NoError(t, err)

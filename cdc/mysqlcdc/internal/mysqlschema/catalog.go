@@ -28,6 +28,7 @@ type Table struct {
 	RowEnd    string
 
 	indexes []index // all but the primary key
+	engine  string  // in lower case, and empty for InnoDB
 }
 
 // Catalog is the layouts at one point of the binlog. It is immutable, and

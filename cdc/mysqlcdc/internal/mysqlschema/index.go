@@ -53,12 +53,13 @@ type draft struct {
 	indexes   []index
 	versioned bool
 	rowEnd    string
+	engine    string
 }
 
 func (t *Table) draft() *draft {
 	d := &draft{
 		name: Name{t.Database, t.Name}, collation: t.Collation, columns: slices.Clone(t.Columns),
-		indexes: slices.Clone(t.indexes), versioned: t.Versioned, rowEnd: t.RowEnd,
+		indexes: slices.Clone(t.indexes), versioned: t.Versioned, rowEnd: t.RowEnd, engine: t.engine,
 	}
 	if len(t.Key) > 0 {
 		key := index{Name: primary, Unique: true}
@@ -71,7 +72,7 @@ func (t *Table) draft() *draft {
 }
 
 func (d *draft) table() *Table {
-	t := &Table{Versioned: d.versioned, RowEnd: d.rowEnd, Table: &cdc.Table{
+	t := &Table{Versioned: d.versioned, RowEnd: d.rowEnd, engine: d.engine, Table: &cdc.Table{
 		Complete: true,
 		Database: d.name.Database, Name: d.name.Table, Columns: slices.Clone(d.columns),
 		Charset: mysqlcharset.Of(d.collation), Collation: d.collation,

@@ -75,7 +75,7 @@ func (s *Server) loadTables(q Querier, only Name) ([]*Table, error) {
 		columns, view, order string
 		add                  func(row) error
 	}{
-		{"TABLE_TYPE, TABLE_COLLATION", "TABLES", "", l.addTable},
+		{"TABLE_TYPE, TABLE_COLLATION, ENGINE", "TABLES", "", l.addTable},
 		{"COLUMN_NAME, COLUMN_TYPE, IS_NULLABLE, COLLATION_NAME, COLUMN_DEFAULT, EXTRA, GENERATION_EXPRESSION",
 			"COLUMNS", " ORDER BY ORDINAL_POSITION", l.addColumn},
 		{"INDEX_NAME, NON_UNIQUE, COLUMN_NAME, SUB_PART, INDEX_TYPE", "STATISTICS", " ORDER BY SEQ_IN_INDEX", l.addIndexPart},
@@ -123,6 +123,7 @@ func (l *loader) addTable(r row) error {
 			name:      Name{l.only.Database, r[0].text},
 			collation: mysqlcharset.Canonical(r[2].text),
 			versioned: kind == "SYSTEM VERSIONED",
+			engine:    engineName(r[3].text),
 		}
 	}
 	return nil

@@ -1,6 +1,9 @@
 package mysqlschema
 
-import "cmp"
+import (
+	"cmp"
+	"strings"
+)
 
 // edit is the clauses of an ALTER TABLE or, over an empty table, of a CREATE TABLE.
 type edit struct {
@@ -14,6 +17,13 @@ type edit struct {
 	convertTo     charsetSpec
 	newName       Name
 	ifExists      bool
+	engine        string // in lower case
+
+	movesRows       string // the words of a clause by which rows may come or go
+	exchanged       Name   // the other table of EXCHANGE PARTITION
+	copies          bool   // a clause may make the server store every row anew
+	addsForeignKey  bool
+	dropsForeignKey bool
 
 	// MariaDB only.
 	period                        []keyPart
@@ -53,9 +63,9 @@ func (p *parser) alterClause(e *edit) {
 	case p.accept("CONVERT PARTITION"):
 		p.name()
 		p.expect("TO TABLE")
-		e.splitOff = p.tableName()
+		e.splitOff, e.movesRows = p.tableName(), "CONVERT PARTITION"
 	case p.accept("CONVERT TABLE"):
-		e.mergedIn = p.tableName()
+		e.mergedIn, e.movesRows = p.tableName(), "CONVERT TABLE"
 		p.skipRest()
 	case p.accept("CONVERT TO"):
 		if e.convertTo = (charsetSpec{}); !p.server.MariaDB {
@@ -63,9 +73,19 @@ func (p *parser) alterClause(e *edit) {
 		}
 		p.charsetOption(&e.convertTo)
 		p.charsetOption(&e.convertTo)
-	case p.accept("ADD PARTITION", "DROP PARTITION", "ORDER BY", "REMOVE PARTITIONING", "UPGRADE PARTITIONING"),
-		p.is("DISCARD", "IMPORT", "TRUNCATE", "COALESCE", "REORGANIZE", "EXCHANGE", "ANALYZE", "CHECK", "OPTIMIZE", "REBUILD",
-			"REPAIR", "SECONDARY_LOAD", "SECONDARY_UNLOAD"):
+	case p.accept("EXCHANGE PARTITION"):
+		p.name()
+		p.expect("WITH TABLE")
+		e.exchanged, e.movesRows = p.tableName(), "EXCHANGE PARTITION"
+		p.skipRest()
+	case p.sees("DROP PARTITION"), p.is("DISCARD", "IMPORT", "TRUNCATE", "REORGANIZE", "REPAIR"):
+		// REORGANIZE drops the rows of a LIST value that it leaves out.
+		e.movesRows = strings.ToUpper(p.next().text + " " + p.token.text)
+		p.skipRest()
+	case p.accept("ORDER BY", "REMOVE PARTITIONING", "UPGRADE PARTITIONING"):
+		e.copies = true
+		p.skipRest()
+	case p.accept("ADD PARTITION"), p.is("COALESCE", "ANALYZE", "CHECK", "OPTIMIZE", "REBUILD", "SECONDARY_LOAD", "SECONDARY_UNLOAD"):
 		p.skipRest()
 	case p.accept("ADD SYSTEM VERSIONING"):
 		e.addVersioning = true
@@ -126,13 +146,17 @@ func (p *parser) dropDef() dropDef {
 func (p *parser) dropClause(e *edit) {
 	switch {
 	case p.accept("PRIMARY KEY", "CONSTRAINT PRIMARY KEY"):
-		e.dropIndexes = append(e.dropIndexes, dropDef{name: primary, ifExists: true})
+		e.dropIndexes, e.copies = append(e.dropIndexes, dropDef{name: primary, ifExists: true}), true
 	case p.accept("INDEX", "KEY"):
 		e.dropIndexes = append(e.dropIndexes, p.dropDef())
 	case p.accept("CONSTRAINT"):
 		drop := p.dropDef()
 		e.dropIndexes = append(e.dropIndexes, dropDef{name: drop.name, ifExists: true, constraint: true})
-	case p.accept("FOREIGN KEY", "CHECK", "PERIOD FOR", "PERIOD IF EXISTS FOR"):
+		e.dropsForeignKey = true
+	case p.accept("FOREIGN KEY"):
+		p.dropDef()
+		e.dropsForeignKey = true
+	case p.accept("CHECK", "PERIOD FOR", "PERIOD IF EXISTS FOR"):
 		p.dropDef()
 	default:
 		p.accept("COLUMN")
@@ -192,6 +216,7 @@ func (p *parser) constraint(e *edit) bool {
 	isPrimary := p.accept("PRIMARY KEY")
 	switch {
 	case p.accept("CHECK"):
+		e.copies = true
 		p.skipClause()
 		return true
 	case p.accept("PERIOD FOR", "PERIOD IF NOT EXISTS FOR"):
@@ -202,7 +227,7 @@ func (p *parser) constraint(e *edit) bool {
 		}
 		return true
 	case p.accept("FOREIGN KEY"):
-		x.foreign = true
+		x.foreign, e.addsForeignKey, e.copies = true, true, true
 	case isPrimary, p.accept("UNIQUE KEY", "UNIQUE INDEX", "UNIQUE"):
 		x.unique = true
 	case p.accept("FULLTEXT", "SPATIAL"):
@@ -261,14 +286,22 @@ func (p *parser) tableOption(e *edit) bool {
 	case p.accept("WITH SYSTEM VERSIONING"):
 		e.addVersioning = true
 		return true
+	case p.accept("ENGINE"):
+		p.accept("=")
+		e.engine = strings.ToLower(strings.ToValidUTF8(strings.Clone(p.next().text), "?"))
+		return true
+	case p.accept("ALGORITHM = COPY", "ALGORITHM COPY"):
+		e.copies = true
+		return true
 	case p.accept("PARTITION BY"):
+		e.copies = true
 		for !p.atEnd() && !p.is("SELECT") {
 			p.skip()
 		}
 		return true
 	case p.accept("DATA DIRECTORY", "INDEX DIRECTORY", "DEFAULT ENCRYPTION"):
 	case p.is("ALGORITHM", "AUTOEXTEND_SIZE", "AUTO_INCREMENT", "AVG_ROW_LENGTH", "CHECKSUM", "COMMENT", "COMPRESSION", "CONNECTION",
-		"DELAY_KEY_WRITE", "ENCRYPTION", "ENGINE", "ENGINE_ATTRIBUTE", "INSERT_METHOD", "KEY_BLOCK_SIZE", "LOCK", "MAX_ROWS", "MIN_ROWS",
+		"DELAY_KEY_WRITE", "ENCRYPTION", "ENGINE_ATTRIBUTE", "INSERT_METHOD", "KEY_BLOCK_SIZE", "LOCK", "MAX_ROWS", "MIN_ROWS",
 		"PACK_KEYS", "PAGE_CHECKSUM", "PASSWORD", "ROW_FORMAT", "SECONDARY_ENGINE", "SECONDARY_ENGINE_ATTRIBUTE", "SEQUENCE",
 		"STATS_AUTO_RECALC", "STATS_PERSISTENT", "STATS_SAMPLE_PAGES", "STORAGE", "TABLESPACE", "TABLE_CHECKSUM", "TRANSACTIONAL", "UNION"),
 		p.seesAssignment():

@@ -39,6 +39,7 @@ func (p *parser) column(e *edit, def columnDef) {
 	}
 	e.columns = append(e.columns, def)
 	e.addVersioning = e.addVersioning || def.versioning
+	e.addsForeignKey = e.addsForeignKey || def.references
 	key := indexDef{parts: []keyPart{{column: def.Name}}, ifNotExists: def.conditional}
 	if def.references && (p.server.MariaDB || p.server.Version >= 90000) {
 		e.indexes = append(e.indexes, indexDef{parts: key.parts, foreign: true})

@@ -11,6 +11,7 @@ type statement struct {
 	names []Name
 
 	renames     bool
+	repairs     bool // REPAIR TABLE, which changes no layout
 	ifNotExists bool
 	orReplace   bool
 	like        Name
@@ -33,6 +34,12 @@ func (p *parser) statement() *statement {
 		p.accept("TABLE")
 		p.subject(st, cdc.TruncateTable)
 		p.skipWait()
+	case p.accept("REPAIR TABLE", "REPAIR TABLES"):
+		st.repairs = true
+		for more := true; more; more = p.accept(",") {
+			p.subject(st, cdc.AlterTable)
+		}
+		p.skipRest()
 	}
 	if st.action != 0 && !p.atEnd() {
 		p.fail("the end")
@@ -126,6 +133,9 @@ func (p *parser) alter(st *statement) {
 		return
 	}
 	for p.is("ONLINE", "OFFLINE", "IGNORE") {
+		if p.is("IGNORE") {
+			st.movesRows = "ALTER IGNORE"
+		}
 		p.next()
 	}
 	if p.accept("TABLE") {
@@ -178,12 +188,4 @@ func (p *parser) renameTables(st *statement) {
 		p.expect("TO")
 		p.subject(st, cdc.AlterTable)
 	}
-}
-
-// Writes reports whether a statement changes rows. The binlog holds such a one
-// in place of the rows if its session had a binlog_format other than ROW.
-func (s *Server) Writes(st Statement) bool {
-	p := newParser(st.SQL, s.session(st))
-	p.skipSetStatement()
-	return p.is("INSERT", "UPDATE", "DELETE", "REPLACE", "LOAD", "WITH", "SELECT", "DO")
 }

@@ -78,6 +78,11 @@ func (s *Server) fold(name string) string {
 	return name
 }
 
+func (s *Server) same(a, b Name) bool { return s.Fold(a) == s.Fold(b) }
+
+// Fold returns the form in which names compare.
+func (s *Server) Fold(n Name) Name { return Name{s.fold(n.Database), s.fold(n.Table)} }
+
 // stored returns a database's or table's name as the server keeps it.
 func (s *Server) stored(name string) string {
 	if s.storesLowerCase {

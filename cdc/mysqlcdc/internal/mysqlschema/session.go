@@ -28,6 +28,11 @@ const (
 	modeANSIQuotes         = 1 << 2
 	modeOracle             = 1 << 9
 	modeNoBackslashEscapes = 1 << 20
+	modeStrictTransTables  = 1 << 21
+	modeStrictAllTables    = 1 << 22
+	modeNoZeroInDate       = 1 << 23
+	modeAllowInvalidDates  = 1 << 25
+	modePadChar            = 1 << 31
 )
 
 // session is the settings that a statement ran under.

@@ -27,6 +27,7 @@ type storedTable struct {
 	Indexes   []index        `json:"indexes,omitempty"`
 	Versioned bool           `json:"versioned,omitempty"`
 	RowEnd    string         `json:"row_end,omitempty"`
+	Engine    string         `json:"engine,omitempty"`
 }
 
 type storedColumn struct {
@@ -56,7 +57,7 @@ func (c *Catalog) MarshalJSON() ([]byte, error) {
 	for _, t := range c.Tables() {
 		table := storedTable{
 			Database: t.Database, Name: t.Name, Collation: t.Collation,
-			Key: t.Key, Indexes: t.indexes, Versioned: t.Versioned, RowEnd: t.RowEnd,
+			Key: t.Key, Indexes: t.indexes, Versioned: t.Versioned, RowEnd: t.RowEnd, Engine: t.engine,
 		}
 		for i := range t.Columns {
 			table.Columns = append(table.Columns, storeColumn(&t.Columns[i]))
@@ -95,7 +96,7 @@ func (s *Server) Restore(data []byte) (*Catalog, error) {
 		e.setCollation(name, collation)
 	}
 	for _, table := range stored.Tables {
-		t := &Table{Versioned: table.Versioned, RowEnd: table.RowEnd, indexes: table.Indexes, Table: &cdc.Table{
+		t := &Table{Versioned: table.Versioned, RowEnd: table.RowEnd, indexes: table.Indexes, engine: table.Engine, Table: &cdc.Table{
 			Complete: true,
 			Database: table.Database, Name: table.Name, Key: table.Key, Columns: make([]cdc.Column, len(table.Columns)),
 			Charset: mysqlcharset.Of(table.Collation), Collation: table.Collation,
