@@ -7,6 +7,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/dimflow/dimflow/cdc"
 	"github.com/dimflow/dimflow/cdc/kafkacdc"
 	"github.com/dimflow/dimflow/maxwell"
 )
@@ -45,6 +46,8 @@ func TestConfigsNameTheBadField(t *testing.T) {
 	require.ErrorContains(t, err, "SinkConfig.Encoder")
 	_, err = kafkacdc.NewSink(kafkacdc.SinkConfig{Brokers: brokers, Topic: "t", Encoder: maxwell.NewEncoder(maxwell.EncoderConfig{}), PartitionBy: 9})
 	require.ErrorContains(t, err, "SinkConfig.PartitionBy")
+	_, err = kafkacdc.NewSink(kafkacdc.SinkConfig{Brokers: brokers, Topic: "t", Encoder: cdc.EncoderFunc(nil), Tombstones: true})
+	require.ErrorContains(t, err, "SinkConfig.Tombstones")
 	_, err = kafkacdc.NewDeadLetters(kafkacdc.DeadLettersConfig{Brokers: brokers})
 	require.ErrorContains(t, err, "DeadLettersConfig.Topic")
 }

@@ -69,7 +69,7 @@ func newTopicOn(t testing.TB, broker string, partitions int32, settings ...strin
 		name, value, _ := strings.Cut(setting, "=")
 		configs[name] = &value
 	}
-	_, err := k.admin.CreateTopic(deadline(t), partitions, 1, configs, k.name)
+	_, err := k.admin.CreateTopic(deadline(t), partitions, -1, configs, k.name)
 	require.NoError(t, err)
 	t.Cleanup(func() {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(t.Context()), 5*time.Second)

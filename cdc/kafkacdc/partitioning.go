@@ -14,8 +14,9 @@ import (
 type Partitioning uint8
 
 const (
-	// ByKey keeps each row's changes in order. A table whose key is not known
-	// goes by its name, as does a change that is on no row, such as a TRUNCATE.
+	// ByKey keeps each row's changes in order. A row for which neither its table
+	// nor the encoder has a key goes by the table's name, as does a change that is on
+	// no row, such as a TRUNCATE.
 	ByKey Partitioning = iota
 
 	// ByTable keeps each table's changes in order.
@@ -52,7 +53,7 @@ func (p *Partitioning) UnmarshalText(text []byte) error {
 // key is that where it can be, so that compaction works, and so that other
 // producers of the same keys agree.
 func (p Partitioning) appendSubject(dst []byte, c *cdc.Change, recordKey []byte) []byte {
-	byKey := p == ByKey && c.Op.IsRow() && len(c.Table.Key) > 0
+	byKey := p == ByKey && c.Op.IsRow()
 	if byKey && len(recordKey) > 0 {
 		return append(dst, recordKey...)
 	}
@@ -80,6 +81,9 @@ func newest(c *cdc.Change, column int) cdc.Value {
 func split(c *cdc.Change) (removal, addition cdc.Change) {
 	removal, addition = *c, *c
 	removal.Op, removal.After, removal.Binlog.LastInTx = cdc.OpDelete, cdc.Row{}, false
+	if len(c.Table.Key) == 0 {
+		removal.Before = c.Before.Fill(c.After) // The encoder's key may be of any columns.
+	}
 	addition.Op, addition.Before, addition.After = cdc.OpInsert, cdc.Row{}, c.After.Fill(c.Before)
 	return removal, addition
 }

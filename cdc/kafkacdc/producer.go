@@ -161,6 +161,10 @@ func (p *producer) send(ctx context.Context, messages []message) error {
 		}
 		p.disconnect()
 		sent = nil
+		if errors.Is(*failure, kerr.ClusterAuthorizationFailed) {
+			return fmt.Errorf("the user may not write idempotently: grant Write on the topic and, before Kafka 2.8, "+
+				"IdempotentWrite on the cluster (kafka-acls.sh --add --operation IdempotentWrite --cluster): %w", *failure)
+		}
 		return classify(*failure)
 	})
 	if err != nil {

@@ -35,6 +35,11 @@ type SinkConfig struct {
 	// PartitionBy says which changes stay in order. The default is [ByKey].
 	PartitionBy Partitioning
 
+	// Tombstones follows each delete, and each change of key, with a record of the old
+	// key and no value, as Debezium does, so that a compacted topic forgets the row.
+	// It needs a [cdc.KeyEncoder].
+	Tombstones bool
+
 	// Options are passed to franz-go. Its default compression is Snappy.
 	Options []kgo.Opt
 
@@ -64,6 +69,7 @@ type Sink struct {
 	encoder     cdc.Encoder
 	keys        cdc.KeyEncoder // or nil
 	partitionBy Partitioning
+	tombstones  bool
 
 	text     []byte // that the messages point into
 	messages []message
@@ -83,8 +89,10 @@ func NewSink(config SinkConfig) (*Sink, error) {
 	case config.PartitionBy > ByDatabase:
 		return nil, errors.New("kafkacdc: SinkConfig.PartitionBy must be ByKey, ByTable or ByDatabase")
 	}
-	s := &Sink{encoder: config.Encoder, partitionBy: config.PartitionBy}
-	s.keys, _ = config.Encoder.(cdc.KeyEncoder)
+	s := &Sink{encoder: config.Encoder, partitionBy: config.PartitionBy, tombstones: config.Tombstones}
+	if s.keys, _ = config.Encoder.(cdc.KeyEncoder); s.keys == nil && s.tombstones {
+		return nil, errors.New("kafkacdc: SinkConfig.Tombstones needs an Encoder that makes record keys, such as Debezium's or Maxwell's")
+	}
 	s.producer.endpoint = endpoint{config.Brokers, config.Topic, config.Options, config.Retry, config.Logger}
 	if err := s.producer.init("SinkConfig"); err != nil {
 		return nil, err
@@ -122,29 +130,58 @@ func (s *Sink) Write(ctx context.Context, changes []cdc.Change) error {
 func (s *Sink) add(c *cdc.Change, room int) (err error) {
 	text, count := len(s.text), len(s.messages)
 	undo := func() { s.text, s.messages = s.text[:text], s.messages[:count] }
-	moves := c.Changes(c.Table.Key)
-	if !moves || s.partitionBy != ByKey {
+	if !s.changesKey(c) {
 		err = s.encode(c, room)
-		// A format may itself make two lines of a key change, and a record holds one.
-		if twoLines := moves && bytes.IndexByte(s.text[text:], '\n') >= 0; !twoLines {
-			if err != nil {
-				undo()
-			}
-			return err
-		}
-		undo()
-	}
-	removal, addition := split(c)
-	if s.partitionBy == ByKey && addition.After.IsPartial() {
-		return errPartialMove
-	}
-	if err = s.encode(&removal, room); err == nil {
-		err = s.encode(&addition, room)
+	} else if s.partitionBy == ByKey {
+		err = s.encodeSplit(c, room)
+	} else if err = s.encode(c, room); bytes.IndexByte(s.text[text:], '\n') >= 0 {
+		undo() // A format may itself make two lines of a key change, and a record holds one.
+		err = s.encodeSplit(c, room)
+	} else if err == nil && s.tombstones && len(s.messages) > count {
+		err = s.forgetOldKey(c, s.messages[count].hash)
 	}
 	if err != nil {
 		undo()
 	}
 	return err
+}
+
+func (s *Sink) encodeSplit(c *cdc.Change, room int) error {
+	removal, addition := split(c)
+	if s.partitionBy == ByKey && addition.After.IsPartial() {
+		return errPartialMove
+	}
+	if err := s.encode(&removal, room); err != nil {
+		return err
+	}
+	return s.encode(&addition, room)
+}
+
+// forgetOldKey adds the tombstone for a key change that went as one record.
+func (s *Sink) forgetOldKey(c *cdc.Change, hash int32) error {
+	removal, _ := split(c)
+	text, err := s.keys.AppendKey(s.text, &removal)
+	if err == nil && len(text) > len(s.text) {
+		s.text, s.messages = text, append(s.messages, message{key: slices.Clip(text[len(s.text):]), hash: hash})
+	}
+	return err
+}
+
+// changesKey reports whether an update gives its row another key. If the table has
+// none of its own, that is the encoder's.
+func (s *Sink) changesKey(c *cdc.Change) bool {
+	if len(c.Table.Key) > 0 || s.keys == nil || c.Op != cdc.OpUpdate || c.Before.IsZero() {
+		return c.Changes(c.Table.Key)
+	}
+	keys, err := s.keys.AppendKey(s.subject[:0], c)
+	n := len(keys)
+	if err != nil || n == 0 {
+		return false // An error comes again when it is encoded.
+	}
+	removal, _ := split(c)
+	keys, err = s.keys.AppendKey(keys, &removal)
+	s.subject = keys
+	return err == nil && !bytes.Equal(keys[:n], keys[n:])
 }
 
 func (s *Sink) encode(c *cdc.Change, room int) error {
@@ -170,6 +207,9 @@ func (s *Sink) encode(c *cdc.Change, room int) error {
 	s.subject = s.partitionBy.appendSubject(s.subject[:0], c, m.key)
 	m.hash = hash(s.subject)
 	s.messages = append(s.messages, m)
+	if s.tombstones && c.Op == cdc.OpDelete && m.key != nil {
+		s.messages = append(s.messages, message{key: m.key, hash: m.hash})
+	}
 	return nil
 }
 
@@ -186,7 +226,11 @@ func (s *Sink) Flush(ctx context.Context) error {
 		}
 	}
 	s.records.Add(int64(len(messages)))
-	s.bytes.Add(int64(len(text)))
+	size := 0
+	for _, m := range messages {
+		size += len(m.key) + len(m.value)
+	}
+	s.bytes.Add(int64(size))
 	if cap(text) <= 2*bufferBytes {
 		clear(messages)
 		s.text, s.messages = text[:0], messages[:0]

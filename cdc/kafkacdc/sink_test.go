@@ -1,31 +1,43 @@
 package kafkacdc_test
 
 import (
+	"bytes"
+	"context"
 	"crypto/rand"
+	"encoding/binary"
 	"errors"
 	"fmt"
+	"net"
+	"slices"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+	"github.com/twmb/franz-go/pkg/kversion"
 
 	"github.com/dimflow/dimflow/cdc"
 	"github.com/dimflow/dimflow/cdc/jsonl"
 	"github.com/dimflow/dimflow/cdc/kafkacdc"
+	"github.com/dimflow/dimflow/debezium"
 	"github.com/dimflow/dimflow/maxwell"
 )
 
 func TestSink(t *testing.T) {
 	t.Parallel()
 	together(t, map[string]func(*testing.T){
-		"partitions as Java does": partitionsAsJavaDoes,
-		"partitions by name":      partitionsByName,
-		"key changes":             keyChanges,
-		"large records":           largeRecords,
-		"bounded buffer":          boundedBuffer,
-		"dead letters":            deadLetters,
-		"large dead letters":      largeDeadLetters,
+		"partitions as Java does":        partitionsAsJavaDoes,
+		"partitions by name":             partitionsByName,
+		"key changes":                    keyChanges,
+		"the encoder's key":              encodersKey,
+		"tombstones":                     tombstones,
+		"no right to write idempotently": noIdempotentWrite,
+		"large records":                  largeRecords,
+		"bounded buffer":                 boundedBuffer,
+		"dead letters":                   deadLetters,
+		"large dead letters":             largeDeadLetters,
 	})
 }
 
@@ -116,6 +128,108 @@ func partitionsByName(t *testing.T) {
 	require.Equal(t, map[kafkacdc.Partitioning][6]int32{
 		kafkacdc.ByKey: {5, 3, 1, 4, 4, 4}, kafkacdc.ByTable: {0, 0, 0, 4, 4, 4}, kafkacdc.ByDatabase: {5, 5, 5, 5, 5, 5},
 	}, found)
+}
+
+// byID keys a row by its id, whether or not its table does.
+type byID struct{}
+
+func (byID) Append(dst []byte, c *cdc.Change) ([]byte, error) {
+	return append(dst, c.Op.String()...), nil
+}
+
+func (byID) AppendKey(dst []byte, c *cdc.Change) ([]byte, error) {
+	return append(dst, c.Row().Get("id").String()...), nil
+}
+
+func encodersKey(t *testing.T) {
+	keyless := &cdc.Table{Database: "d", Name: "log", Columns: table.Columns}
+	row := func(id int64, v string) cdc.Row { return cdc.NewRow(keyless, cdc.Int(id), cdc.Text(v)) }
+	changes, want := []cdc.Change{}, map[string][]string{}
+	for id := range int64(20) {
+		changes = append(changes, cdc.Change{Op: cdc.OpInsert, Table: keyless, After: row(id, "a")})
+		want[fmt.Sprint(id)] = []string{"insert"}
+	}
+	changes = append(changes,
+		cdc.Change{Op: cdc.OpUpdate, Table: keyless, Before: row(1, "a"), After: row(1, "b")},
+		cdc.Change{Op: cdc.OpUpdate, Table: keyless, Before: row(2, "a"), After: row(99, "a")},
+		cdc.Change{Op: cdc.OpUpdate, Table: keyless, Before: cdc.NewRow(keyless, cdc.Value{}, cdc.Text("a")), After: row(3, "b")})
+	want["1"], want["2"], want["99"], want["3"] = []string{"insert", "update"}, []string{"insert", "delete"}, []string{"insert"}, []string{"insert", "update"}
+
+	k := newTopic(t, 7)
+	write(t, k.sink(func(c *kafkacdc.SinkConfig) { c.Encoder = byID{} }), changes...)
+	java, found := kgo.StickyKeyPartitioner(nil).ForTopic(k.name), map[string][]string{}
+	for _, r := range k.records() {
+		require.EqualValues(t, java.Partition(r, 7), r.Partition)
+		found[string(r.Key)] = append(found[string(r.Key)], string(r.Value))
+	}
+	require.Equal(t, want, found)
+}
+
+func tombstones(t *testing.T) {
+	keyless := &cdc.Table{Database: "d", Name: "log", Columns: table.Columns}
+	encoder, err := debezium.NewEncoder(debezium.EncoderConfig{})
+	require.NoError(t, err)
+	for p, oldKey := range map[kafkacdc.Partitioning][]bool{kafkacdc.ByKey: {false, true}, kafkacdc.ByTable: {true}} {
+		k := newTopic(t, 5)
+		sink := k.sink(by(p), func(c *kafkacdc.SinkConfig) {
+			c.Encoder, c.Tombstones = encoder, true
+		})
+		write(t, sink,
+			cdc.Change{Op: cdc.OpDelete, Table: table, Before: row(1, "a")},
+			cdc.Change{Op: cdc.OpUpdate, Table: table, Before: row(2, "a"), After: row(3, "a")},
+			cdc.Change{Op: cdc.OpDelete, Table: keyless, Before: cdc.NewRow(keyless, cdc.Int(4), cdc.Text("a"))})
+		empty, partitions, size := map[string][]bool{}, map[string]int32{}, 0
+		for _, r := range k.records() {
+			key := string(r.Key)
+			if len(empty[key]) > 0 {
+				require.Equal(t, partitions[key], r.Partition)
+			}
+			empty[key], partitions[key], size = append(empty[key], r.Value == nil), r.Partition, size+len(r.Key)+len(r.Value)
+		}
+		require.Equal(t, map[string][]bool{`{"id":1}`: {false, true}, `{"id":2}`: oldKey, `{"id":3}`: {false}, "": {false}}, empty)
+		require.Equal(t, kafkacdc.SinkStats{Records: int64(4 + len(oldKey)), Bytes: int64(size)}, sink.Stats())
+	}
+}
+
+// oldACLs is a connection on which the request for a producer id is answered as
+// Kafka before 2.8 answers a user without IdempotentWrite.
+type oldACLs struct {
+	net.Conn
+	refusal bytes.Buffer
+}
+
+func (c *oldACLs) Write(request []byte) (int, error) {
+	if kmsg.Key(binary.BigEndian.Uint16(request[4:])) != kmsg.InitProducerID {
+		return c.Conn.Write(request)
+	}
+	response := kmsg.InitProducerIDResponse{Version: 1, ErrorCode: kerr.ClusterAuthorizationFailed.Code, ProducerID: -1}
+	body := response.AppendTo(slices.Clone(request[8:12])) // After the correlation id.
+	c.refusal.Write(append(binary.BigEndian.AppendUint32(nil, uint32(len(body))), body...))
+	return len(request), nil
+}
+
+func (c *oldACLs) Read(p []byte) (int, error) {
+	if c.refusal.Len() > 0 {
+		return c.refusal.Read(p)
+	}
+	return c.Conn.Read(p)
+}
+
+func noIdempotentWrite(t *testing.T) {
+	k, versions := newTopic(t, 1), kversion.Stable()
+	versions.SetMaxKeyVersion(int16(kmsg.InitProducerID), 1)
+	dial := kgo.Dialer(func(ctx context.Context, network, _ string) (net.Conn, error) {
+		conn, err := new(net.Dialer).DialContext(ctx, network, k.broker)
+		if err != nil {
+			return nil, err
+		}
+		return &oldACLs{Conn: conn}, nil
+	})
+	sink := k.sink(func(c *kafkacdc.SinkConfig) { c.Options = []kgo.Opt{dial, kgo.MaxVersions(versions)} })
+	require.NoError(t, sink.Write(deadline(t), inserts(0, 1)))
+	err := sink.Flush(deadline(t))
+	require.ErrorIs(t, err, kerr.ClusterAuthorizationFailed)
+	require.ErrorContains(t, err, "--operation IdempotentWrite --cluster")
 }
 
 func keyChanges(t *testing.T) {
