@@ -95,7 +95,7 @@ func (p *program) openAudit(ctx context.Context) (err error) {
 	}
 	p.audit.Upstream, err = p.app.Open.Upstream(ctx, p.app.At.Source, p.audit.Routing.Databases...)
 	p.app.Open.Patient = true // With MySQL there, it is worth waiting for Redis.
-	return err
+	return cli.OfFlag("source", err)
 }
 
 // openRepair is openAudit with a store whose writes clear the cache.

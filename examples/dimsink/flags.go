@@ -35,6 +35,7 @@ func newProgram() *program {
 
 	f := app.Flags
 	f.StringVar(&app.At.Source, "source", "", "the `address` of the changes: a file or - of JSON lines, kafka:// or mysql:// (default the sample)")
+	f.StringVar(&app.At.Upstream, "upstream", "", "the mysql:// `address` to heal the store from, or none (default a mysql:// -source, or else the server of -rules)")
 	f.StringVar(&app.Open.Startup, "startup", "", "`where` a Kafka group with no offsets starts: earliest, latest or an RFC 3339 time (default earliest)")
 	f.StringVar(&app.At.DeadLetters, "dead-letters", "", "a file or kafka:// `address` for the records that cannot be read or stored (default stop)")
 	f.BoolVar(&p.job.Routing.AbsentIsNull, "absent-is-null", false, "read an absent column as NULL, for a Maxwell with output_nulls=false")

@@ -5,9 +5,11 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log"
 	"os"
+	"strings"
 
 	"github.com/redis/rueidis"
 
@@ -35,7 +37,12 @@ func run(ctx context.Context, storeAddress, cacheAddress string, ids []string) e
 		return err
 	}
 	defer store.Close()
-	cache, err := dimcache.Dial(store, rueidis.MustParseURL(cacheAddress), dimcache.Config{})
+	redis, err := rueidis.ParseURL(cacheAddress)
+	if err != nil || strings.ContainsAny(cacheAddress[:strings.LastIndex(cacheAddress, "@")+1], "?#") {
+		// The parser's own error would quote the password.
+		return errors.New("the cache must be redis://user:password@host:6379, with the password percent-encoded")
+	}
+	cache, err := dimcache.Dial(store, redis, dimcache.Config{})
 	if err != nil {
 		return err
 	}

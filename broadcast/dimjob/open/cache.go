@@ -6,12 +6,14 @@ import (
 	"errors"
 	"io"
 	"net"
+	"time"
 
 	"github.com/redis/rueidis"
 
 	"github.com/dimflow/dimflow/cdc"
 	"github.com/dimflow/dimflow/cdc/dim"
 	"github.com/dimflow/dimflow/dimcache"
+	"github.com/dimflow/dimflow/internal/conn/login"
 )
 
 // Invalidator wraps store so that its writes clear the cache at a redis:// address.
@@ -48,10 +50,12 @@ func (o *Opener) Cache(ctx context.Context, store dim.Finder, address string) (_
 
 func (o *Opener) redis(ctx context.Context, address string) (client rueidis.Client, _ error) {
 	option, err := rueidis.ParseURL(address)
-	if err != nil { // Its message may quote the password.
+	// The parser's message may quote the password, and with no // it would dial localhost.
+	if err != nil || Scheme(address) == "" || login.Spilt(address) {
 		return nil, invalid("cache", " must be redis://user:password@host:6379/0, or rediss:// for TLS, with the password percent-encoded")
 	}
 	option.DisableCache = true
+	option.Sentinel.TopologyRefreshInterval = 5 * time.Second // Sentinel's word of a failover can be missed.
 	err = o.reach(ctx, "Redis", func() (err error) {
 		client, err = rueidis.NewClient(option)
 		reply, _ := rueidis.IsRedisErr(err)

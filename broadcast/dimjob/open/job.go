@@ -19,6 +19,26 @@ type Addresses struct {
 	_ [0]func()
 
 	Source, Rules, Store, Cache, DeadLetters string
+
+	// Upstream is the MySQL that the job heals the store from. The default is a
+	// mysql:// Source, or else the server of mysql:// Rules, with all its
+	// databases or those of the job's Routing.
+	Upstream string
+}
+
+// NoUpstream, as [Addresses.Upstream], keeps the job from reading MySQL's tables to heal.
+const NoUpstream = "none"
+
+// check finds the slips before any server is waited for.
+func (at Addresses) check() error {
+	err := cmp.Or(sourceForms.check(at.Source), ruleForms.check(at.Rules), letterForms.check(at.DeadLetters))
+	if at.Store != "" {
+		err = cmp.Or(err, storeForms.check(at.Store))
+	}
+	if at.Upstream != "" && at.Upstream != NoUpstream {
+		err = cmp.Or(err, upstreamForms.check(at.Upstream))
+	}
+	return err
 }
 
 // Job is a job that is ready to run, with those of its parts that have metrics.
@@ -33,10 +53,11 @@ type Job struct {
 // Job opens the addresses, and makes a job of them and of the rest of config.
 // The job has the opener's Retry, and its Logger too if config has none.
 func (o *Opener) Job(ctx context.Context, at Addresses, config dimjob.Config) (_ *Job, err error) {
-	if at.Source != "" {
-		if err = o.jobSource(ctx, at.Source, &config); err != nil {
-			return nil, err
-		}
+	if err = cmp.Or(at.check(), stateForms.check(o.State)); err != nil {
+		return nil, err
+	}
+	if err = o.jobSource(ctx, at, &config); err != nil {
+		return nil, err
 	}
 	if at.Rules != "" {
 		if config.Rules, err = o.Rules(ctx, at.Rules); err != nil {
@@ -67,56 +88,83 @@ func (o *Opener) Job(ctx context.Context, at Addresses, config dimjob.Config) (_
 	return job, nil
 }
 
-func (o *Opener) jobSource(ctx context.Context, address string, config *dimjob.Config) (err error) {
-	if Scheme(address) != "mysql" {
-		decoder, err := o.Decoder()
-		if err == nil {
-			config.Source, err = o.Messages(address, decoder)
+// jobSource opens the source and the upstream.
+func (o *Opener) jobSource(ctx context.Context, at Addresses, config *dimjob.Config) error {
+	if Scheme(at.Source) == "mysql" {
+		tables, err := tablesOf("source", at.Source, config.Routing.Databases)
+		if err != nil {
+			return err
 		}
+		if config.Source, err = o.MySQLSource(ctx, at.Source, tables...); err != nil {
+			return err
+		}
+		return o.jobUpstream(ctx, at, config)
+	}
+	if err := o.jobUpstream(ctx, at, config); err != nil || at.Source == "" {
 		return err
 	}
-	tables, err := tablesOf(address, config.Routing.Databases)
-	if err != nil {
-		return err
+	decoder, err := o.Decoder()
+	if err == nil {
+		config.Source, err = o.Messages(at.Source, decoder)
 	}
-	if config.Source, err = o.MySQLSource(ctx, address, tables...); err != nil {
-		return err
+	return err
+}
+
+func (o *Opener) jobUpstream(ctx context.Context, at Addresses, config *dimjob.Config) (err error) {
+	address, setting := at.Upstream, "upstream"
+	switch {
+	case address == NoUpstream:
+		config.Upstream = nil
+		return nil
+	case address != "":
+	case config.Upstream != nil:
+		return nil
+	case Scheme(at.Source) == "mysql":
+		address, setting = at.Source, "source"
+	case Scheme(at.Rules) == "mysql":
+		setting = "rules"
+		if address, err = serverOf(at.Rules); err != nil {
+			return err
+		}
+	default:
+		return nil
 	}
 	config.Upstream, err = o.Upstream(ctx, address, config.Routing.Databases...)
-	return err
+	return failed(setting, err)
 }
 
 // Rules opens a CSV file, or a table in MySQL. The feed's first Update is the whole set.
 func (o *Opener) Rules(ctx context.Context, address string) (tableprocess.Feed, error) {
-	switch Scheme(address) {
-	case "mysql":
-		address, table, err := cutParameter("rules", address, "table")
-		if err != nil {
-			return nil, err
-		}
-		config := mysqlcdc.Config{
-			Address: address, Tables: []string{cmp.Or(table, "table_process")}, Once: o.Once, SnapshotWorkers: 1, Retry: o.Retry,
-		}
-		if o.Logger != nil {
-			config.Logger = o.Logger.With("reading", "rules")
-		}
-		source, err := connect(ctx, o, mysqlcdc.NewSource, config)
-		if err != nil {
-			return nil, failed("rules", err)
-		}
-		return tableprocess.Follow(source), nil
-	case "":
-		file, err := os.Open(address)
-		if err != nil {
-			return nil, failed("rules", err)
-		}
-		defer file.Close()
-		rules, err := tableprocess.ReadCSV(file)
-		if err != nil {
-			return nil, &Error{Setting: "rules", rest: fmt.Errorf(" %s: %w", address, err)}
-		}
-		return tableprocess.Fixed(rules), nil
-	default:
-		return nil, invalid("rules", " must be a CSV file or mysql://user@host:3306/edu_config")
+	if Scheme(address) == "mysql" {
+		return o.ruleTable(ctx, address)
 	}
+	if err := ruleForms.check(address); err != nil {
+		return nil, err
+	}
+	file, err := os.Open(address)
+	if err != nil {
+		return nil, failed("rules", err)
+	}
+	defer file.Close()
+	rules, err := tableprocess.ReadCSV(file)
+	if err != nil {
+		return nil, &Error{Setting: "rules", rest: fmt.Errorf(" %s: %w", address, err)}
+	}
+	return tableprocess.Fixed(rules), nil
+}
+
+func (o *Opener) ruleTable(ctx context.Context, address string) (tableprocess.Feed, error) {
+	address, table, err := cutParameter("rules", address, "table")
+	if err != nil {
+		return nil, err
+	}
+	config := mysqlcdc.Config{
+		Address: address, Tables: []string{cmp.Or(table, "table_process")}, Once: o.Once, SnapshotWorkers: 1, Retry: o.Retry,
+		Logger: o.logger().With("reading", "rules"),
+	}
+	source, err := connect(ctx, o, mysqlcdc.NewSource, config)
+	if err != nil {
+		return nil, failed("rules", err)
+	}
+	return tableprocess.Follow(source), nil
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql"
 	"io"
+	"net/url"
 	"strings"
 
 	"github.com/go-sql-driver/mysql"
@@ -54,40 +55,39 @@ func (o *Opener) MySQLSource(ctx context.Context, address string, tables ...stri
 }
 
 func (o *Opener) checkpoints(ctx context.Context) (mysqlcdc.CheckpointStore, error) {
-	switch Scheme(o.State) {
-	case "":
+	if Scheme(o.State) != "mysql" {
+		if err := stateForms.check(o.State); err != nil {
+			return nil, err
+		}
 		store, err := mysqlcdc.OpenFileStore(o.State)
 		return own(o, store, err)
-	case "mysql":
-		address, name, err := cutParameter("state", o.State, "name")
-		if err != nil {
-			return nil, err
-		}
-		db, _, err := o.db("state", address)
-		if err != nil {
-			return nil, err
-		}
-		return connect(ctx, o, mysqlcdc.OpenSQLStore, mysqlcdc.SQLStoreConfig{DB: db, Name: name})
-	default:
-		return nil, invalid("state", ": it must be a folder or mysql://user@host:3306/database")
 	}
+	address, name, err := cutParameter("state", o.State, "name")
+	if err != nil {
+		return nil, err
+	}
+	db, _, err := o.db("state", address)
+	if err != nil {
+		return nil, err
+	}
+	return connect(ctx, o, mysqlcdc.OpenSQLStore, mysqlcdc.SQLStoreConfig{DB: db, Name: name})
 }
 
 // Upstream opens a mysql:// address to read tables as they are now: those of the
 // given databases, in which * is a wildcard, or else of the address's, or else of all.
 func (o *Opener) Upstream(ctx context.Context, address string, databases ...string) (*mysqlcdc.Reader, error) {
-	tables, err := tablesOf(address, databases)
+	tables, err := tablesOf("upstream", address, databases)
 	if err != nil {
 		return nil, err
 	}
-	return connect(ctx, o, mysqlcdc.NewReader, mysqlcdc.Config{Address: address, Tables: tables, Logger: o.Logger})
+	return connect(ctx, o, mysqlcdc.NewReader, mysqlcdc.Config{Address: address, Tables: tables, Retry: o.Retry, Logger: o.Logger})
 }
 
-func tablesOf(address string, databases []string) (patterns []string, err error) {
+func tablesOf(setting, address string, databases []string) (patterns []string, err error) {
 	a, err := mysqlurl.Parse(address)
 	switch {
 	case err != nil:
-		return nil, invalid("source", ": %w", err)
+		return nil, invalid(setting, ": %w", err)
 	case len(databases) == 0 && a.Database == "":
 		return []string{"*.*"}, nil
 	}
@@ -110,6 +110,17 @@ func cutParameter(setting, address, name string) (rest, value string, err error)
 	a.Query.Del(name)
 	rest, _, _ = strings.Cut(address, "?")
 	return strings.TrimSuffix(rest+"?"+a.Query.Encode(), "?"), value, nil
+}
+
+// serverOf returns a mysql:// address of the rules without its database and table.
+func serverOf(rules string) (string, error) {
+	address, _, err := cutParameter("rules", rules, "table")
+	if err != nil {
+		return "", err
+	}
+	u, _ := url.Parse(address) // It has just been parsed.
+	u.Path, u.RawPath = "", ""
+	return u.String(), nil
 }
 
 func noDatabase(setting string) error {

@@ -5,10 +5,13 @@
 //	rules         a CSV file, or mysql://…/edu_config, with ?table= if it is not table_process
 //	store         sqlite:FILE, phoenix://host:8765/SCHEMA or mysql://…/database
 //	cache         redis://host:6379/0, or rediss:// for TLS
+//	upstream      mysql://user:password@host:3306, or "none"
 //	state         a folder, or mysql://…/database?name=
 //	dead letters  a file or kafka://
 //
-// It links every source and store, so no other package of the library imports
+// An address with a slip in it is refused, and never taken as a path or printed.
+//
+// This package links every source and store, so no other package of the library imports
 // it. A program that wants fewer calls their constructors itself.
 package open
 
@@ -19,9 +22,7 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
-	"regexp"
 	"slices"
-	"strings"
 
 	"github.com/dimflow/dimflow/cdc"
 	"github.com/dimflow/dimflow/cdc/mysqlcdc"
@@ -83,6 +84,8 @@ func own[T io.Closer](o *Opener, opened T, err error) (T, error) {
 	return opened, err
 }
 
+func (o *Opener) logger() *slog.Logger { return cmp.Or(o.Logger, slog.New(slog.DiscardHandler)) }
+
 // reach makes one attempt, or as many as it takes if the opener is patient.
 func (o *Opener) reach(ctx context.Context, server string, attempt func() error) error {
 	if !o.Patient {
@@ -93,8 +96,8 @@ func (o *Opener) reach(ctx context.Context, server string, attempt func() error)
 
 // Error says which address or setting could not be used. It never holds a password.
 type Error struct {
-	// Setting begins the message: source, rules, store, cache, state,
-	// dead-letters, output, database, format or startup. A program may put its own name for it here.
+	// Setting begins the message: source, upstream, rules, store, cache,
+	// state, dead-letters, output, database, format or startup. A program may put its own name for it here.
 	Setting string
 
 	// Invalid means that it is written wrongly, so that no server was asked.
@@ -117,11 +120,4 @@ func failed(setting string, err error) error {
 		return err
 	}
 	return &Error{Setting: setting, rest: fmt.Errorf(": %w", err)}
-}
-
-var schemePrefix = regexp.MustCompile(`^(?i)(sqlite:|[a-z][a-z0-9+.:-]*://)`)
-
-// Scheme returns an address's scheme in lower case, or "" for a file.
-func Scheme(address string) string {
-	return strings.ToLower(strings.TrimRight(schemePrefix.FindString(address), ":/"))
 }

@@ -17,10 +17,13 @@ import (
 
 // Store opens the dimension tables at a sqlite:, phoenix:// or mysql:// address.
 func (o *Opener) Store(address string) (dim.Store, error) {
+	if err := storeForms.check(address); err != nil {
+		return nil, err
+	}
 	config := sqlsink.StoreConfig{Timeout: o.Phoenix.Timeout, Logger: o.Logger}
 	switch Scheme(address) {
 	case "sqlite":
-		db, err := o.sqlite(strings.TrimPrefix(address[len("sqlite:"):], "//"))
+		db, err := o.sqlite(sqlitePath(address))
 		if err != nil {
 			return nil, failed("store", err)
 		}
@@ -35,17 +38,17 @@ func (o *Opener) Store(address string) (dim.Store, error) {
 		}
 		db.SetMaxOpenConns(o.Phoenix.PoolSize)
 		return sqlsink.NewMySQLStore(db, config)
-	case "phoenix":
+	default:
 		o.Phoenix.Logger = o.Logger
 		store, err := phoenix.Open(address, o.Phoenix)
 		if err != nil {
 			return nil, invalid("store", ": %w", err)
 		}
 		return own(o, store, nil)
-	default:
-		return nil, invalid("store", " must be sqlite:FILE, phoenix://host:8765/SCHEMA or mysql://user@host:3306/database")
 	}
 }
+
+func sqlitePath(address string) string { return strings.TrimPrefix(address[len("sqlite:"):], "//") }
 
 func (o *Opener) sqlite(path string) (*sql.DB, error) {
 	if path == "" {

@@ -33,9 +33,7 @@ func (o *Opener) Messages(address string, decoder cdc.Decoder) (cdc.Source, erro
 	if err := startup.UnmarshalText([]byte(cmp.Or(o.Startup, "earliest"))); err != nil {
 		return nil, invalid("startup", ": %w", err)
 	}
-	in, name := os.Stdin, "standard input"
-	switch scheme := Scheme(address); {
-	case scheme == "kafka":
+	if Scheme(address) == "kafka" {
 		a, err := parseKafka("source", address)
 		if err != nil {
 			return nil, err
@@ -45,9 +43,12 @@ func (o *Opener) Messages(address string, decoder cdc.Decoder) (cdc.Source, erro
 			Decoder: decoder, Startup: startup, Once: o.Once, Retry: o.Retry, Logger: o.Logger,
 		})
 		return own(o, source, err)
-	case scheme != "":
-		return nil, invalid("source", " cannot read a %s address", scheme)
-	case address != "-":
+	}
+	if err := messageForms.check(address); err != nil {
+		return nil, err
+	}
+	in, name := os.Stdin, "standard input"
+	if address != "-" {
 		file, err := os.Open(address)
 		if err != nil {
 			return nil, failed("source", err)
@@ -62,9 +63,7 @@ func (o *Opener) Messages(address string, decoder cdc.Decoder) (cdc.Source, erro
 // Output opens a file to append to, "-" or a kafka:// address. Of config,
 // Encoder counts for all three, and the rest for Kafka.
 func (o *Opener) Output(address string, config kafkacdc.SinkConfig) (cdc.Sink, error) {
-	out := os.Stdout
-	switch scheme := Scheme(address); {
-	case scheme == "kafka":
+	if Scheme(address) == "kafka" {
 		a, err := parseKafka("output", address)
 		if err != nil {
 			return nil, err
@@ -73,11 +72,14 @@ func (o *Opener) Output(address string, config kafkacdc.SinkConfig) (cdc.Sink, e
 		config.Retry, config.Logger = o.Retry, o.Logger
 		sink, err := kafkacdc.NewSink(config)
 		return own(o, sink, err)
-	case scheme != "":
-		return nil, invalid("output", " cannot write to a %s address", scheme)
-	case address == "-":
+	}
+	if err := outputForms.check(address); err != nil {
+		return nil, err
+	}
+	out := os.Stdout
+	if address == "-" {
 		widenPipe(out)
-	default:
+	} else {
 		file, err := os.OpenFile(address, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o666)
 		if out, err = own(o, file, err); err != nil {
 			return nil, failed("output", err)
@@ -88,10 +90,12 @@ func (o *Opener) Output(address string, config kafkacdc.SinkConfig) (cdc.Sink, e
 
 // DeadLetters opens a file or a kafka:// address to put them in. It returns nil for "".
 func (o *Opener) DeadLetters(address string) (cdc.DeadLetters, error) {
-	switch scheme := Scheme(address); {
+	switch {
 	case address == "":
 		return nil, nil
-	case scheme == "kafka":
+	case address == "-":
+		return nil, letterForms.refusal("")
+	case Scheme(address) == "kafka":
 		a, err := parseKafka("dead-letters", address)
 		if err != nil {
 			return nil, err
@@ -100,10 +104,10 @@ func (o *Opener) DeadLetters(address string) (cdc.DeadLetters, error) {
 			Brokers: a.brokers, Topic: a.topic, Options: a.options, Retry: o.Retry, Logger: o.Logger,
 		})
 		return own(o, letters, err)
-	case scheme == "" && address != "-":
-		letters, err := jsonl.OpenDeadLetters(address)
-		return own(o, letters, failed("dead-letters", err))
-	default:
-		return nil, invalid("dead-letters", " must be a file or kafka://host:9092/topic")
 	}
+	if err := letterForms.check(address); err != nil {
+		return nil, err
+	}
+	letters, err := jsonl.OpenDeadLetters(address)
+	return own(o, letters, failed("dead-letters", err))
 }

@@ -70,7 +70,7 @@ func (a *App) Defer(closer func() error) { a.closers = append(a.closers, closer)
 // Main parses args, and calls run with a context that SIGINT or SIGTERM ends. It exits unless all went well.
 func (a *App) Main(args []string, run func(context.Context) error) {
 	onlyVersion := a.Flags.Bool("version", false, "print the version and exit")
-	err := a.parse(args)
+	err := a.guardLogins(a.parse(args))
 	switch {
 	case errors.Is(err, flag.ErrHelp):
 		fmt.Printf("%s\n\nFlags, which may also come from the environment (-log-level is DIMFLOW_LOG_LEVEL):\n", a.usage)

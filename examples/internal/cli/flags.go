@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"strconv"
 	"strings"
 	"time"
@@ -88,7 +89,12 @@ func (a *App) InvalidatorFlags() {
 	f, config := a.Flags, &a.Open.Invalidation
 	f.TextVar(&config.Indexes, "cache-indexes", dimcache.Indexes(nil),
 		"other `columns` that rows are cached by, such as dim_user_info:login_name,dim_x:a+b")
-	f.DurationVar(&config.SecondDelete, "cache-second-delete", 0, "delete Java readers' keys again after this long (default never)")
+	f.Func("cache-second-delete", "delete Java readers' keys again after this `duration`; 0 is never (default 1s, or never with -cache-no-java)",
+		func(text string) (err error) {
+			config.SecondDelete, err = time.ParseDuration(text)
+			config.SecondDelete = cmp.Or(config.SecondDelete, -1) // To the library, 0 is the default.
+			return err
+		})
 	f.BoolVar(&config.NoJavaReaders, "cache-no-java", false, "no Java reader uses the cache, so its keys need no clearing")
 	f.IntVar(&config.WaitReplicas, "cache-wait", 0, "how many Redis `replicas` must confirm an invalidation")
 }

@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/dimflow/dimflow/internal/conn/login"
 	"github.com/dimflow/dimflow/internal/conn/tlsparams"
 )
 
@@ -49,7 +50,8 @@ func Parse(address string, extra ...string) (Address, error) {
 	}
 	u, err := url.Parse(address)
 	// A bare / ? or # in a password ends the host early, and leaves the @ after it.
-	if err != nil || u.Fragment != "" || strings.Contains(u.EscapedPath(), "@") || u.User == nil && strings.Contains(u.RawQuery, "@") {
+	if err != nil || u.Fragment != "" || login.Spilt(address) ||
+		strings.Contains(u.EscapedPath(), "@") || u.User == nil && strings.Contains(u.RawQuery, "@") {
 		return Address{}, errors.New("the MySQL address is not of the form " + form +
 			"; in a password write % as %25, / as %2F, ? as %3F, # as %23 and a space as %20")
 	}
@@ -74,6 +76,9 @@ func (a *Address) readQuery(u *url.URL, known []string) (err error) {
 	}
 	for name := range a.Query {
 		if !slices.Contains(known, name) {
+			if strings.Contains(u.RawQuery, "@") { // It may be a piece of the password.
+				name = "…"
+			}
 			return fmt.Errorf("unknown parameter %q; it takes %s", name, strings.Join(known, ", "))
 		}
 	}
