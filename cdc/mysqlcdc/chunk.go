@@ -31,6 +31,7 @@ type chunkQuery struct {
 	whole  bool
 
 	wantsEstimate bool
+	proceed       chan struct{} // tells the worker to send a whole table
 }
 
 // chunk is a query's rows, and the changes that the stream has had since it was planned.
@@ -40,6 +41,7 @@ type chunk struct {
 	plannedAt  time.Time
 	upTo       mysqlrows.Bound // nil for the table's end
 	result     *report
+	view       wholeRead
 
 	touched      map[string]cdc.Row // by key: the columns updated, or the zero Row if the stream has it all
 	touchedBytes int

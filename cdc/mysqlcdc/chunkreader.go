@@ -25,6 +25,7 @@ const (
 
 var (
 	errTooLarge = errors.New("the chunk is too large")
+	errFailover = errors.New("the server has changed")
 	errMisfit   = errors.New("the table is not as its layout says")
 )
 
@@ -39,6 +40,7 @@ type report struct {
 	rows  []cdc.Row
 	bytes int
 	time  time.Time
+	low   binlog.Position // the rows are no older than this
 	high  binlog.Position // the rows are no newer than this
 	err   error
 }
@@ -46,9 +48,9 @@ type report struct {
 type reportKind uint8
 
 const (
-	reportBound reportKind = iota // where the range ends
-	reportBegun                   // a table with no key is read from its start
-	reportPage                    // some of its rows
+	reportBound  reportKind = iota // where the range ends
+	reportOpened                   // a read view of a table with no key
+	reportPage                     // some of its rows
 	reportDone
 )
 
@@ -104,6 +106,8 @@ func (w *worker) barrier(ctx context.Context, c *wire.Conn) error {
 	switch {
 	case !w.streams():
 		return nil
+	case c.Server != w.plannedAt.Server && w.whole:
+		return errFailover // Trying again would hold the stream, which must get to that server first.
 	case c.Server != w.plannedAt.Server:
 		return errOtherServer
 	case w.visible.Load() >= w.passed:
@@ -223,12 +227,30 @@ func (w *worker) estimate(c *wire.Conn) int64 {
 	return rows
 }
 
+// openView starts a transaction that sees all that is logged before low, and nothing after high.
+func (w *worker) openView(ctx context.Context, c *wire.Conn) (r report, err error) {
+	r.kind = reportOpened
+	if r.low, err = binlog.End(c); err != nil {
+		return r, err
+	}
+	if err = (binlog.Barrier{}).Wait(ctx, c); err != nil {
+		return r, err
+	}
+	if _, err = c.Strings("START TRANSACTION WITH CONSISTENT SNAPSHOT, READ ONLY"); err != nil {
+		return r, err
+	}
+	r.high, err = binlog.End(c)
+	return r, err
+}
+
 func (w *worker) readWhole(ctx context.Context, c *wire.Conn) error {
+	opened, err := w.openView(ctx, c)
+	if err != nil {
+		return err
+	}
 	// These rows go out before the stream can tell of DDL. A transaction that has opened the table keeps DDL off.
-	for _, statement := range []string{"START TRANSACTION READ ONLY", "SELECT 1 FROM " + nameOf(w.layout.Table).quoted() + " LIMIT 1"} {
-		if _, err := c.Strings(statement); err != nil {
-			return err
-		}
+	if _, err := c.Strings("SELECT 1 FROM " + nameOf(w.layout.Table).quoted() + " LIMIT 1"); err != nil {
+		return err
 	}
 	today, err := w.server.LoadTable(c, w.layout.Database, w.layout.Name)
 	if err != nil {
@@ -240,8 +262,14 @@ func (w *worker) readWhole(ctx context.Context, c *wire.Conn) error {
 	if today == nil || !slices.EqualFunc(today.Columns, w.layout.Columns, alike) {
 		return errMisfit
 	}
-	if err := w.send(ctx, report{kind: reportBegun, estimate: w.estimate(c)}); err != nil {
+	opened.estimate = w.estimate(c)
+	if err := w.send(ctx, opened); err != nil {
 		return err
+	}
+	select {
+	case <-w.proceed:
+	case <-ctx.Done():
+		return ctx.Err()
 	}
 	err = w.selectPages(ctx, c, w.layout.Table, func(rows []cdc.Row) error {
 		return w.send(ctx, report{kind: reportPage, rows: rows, time: time.Now()})

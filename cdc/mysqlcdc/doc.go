@@ -9,13 +9,16 @@
 //
 // # The caller's duties
 //
-// [cdc.Run] does the first three.
+// [cdc.Run] does its share of the first four.
 //
 //  1. Call Next, Commit, Select and Close from one goroutine.
 //  2. Apply changes in order and by key. Delivery is at-least-once.
 //  3. Commit only when all that Next has returned is durable, and always before
 //     reading on after a batch whose More is false.
-//  4. Close the source, and then its checkpoint store.
+//  4. Start no write once a batch's Lease has ended, and at [cdc.ErrRevoked] drop
+//     what is not flushed. Only a source with an [SQLStore] gives leases.
+//  5. Empty a copy of a table with no key at its OpSnapshotStart.
+//  6. Close the source, and then its checkpoint store.
 //
 // # Invariants
 //
@@ -25,6 +28,9 @@
 //   - No row goes out before its transaction's commit has been read.
 //   - Between two calls, the source's state is exactly what it has delivered.
 //     Commit only copies that state, so a checkpoint is never ahead of the reader.
+//   - Changes that the binlog has lost are never skipped in silence: the source
+//     stops with [ErrBinlogLost], or tells a reader that heals of the gap.
+//   - Once another process has taken a checkpoint over, this one cannot save it.
 //
 // # Design
 //
@@ -37,6 +43,9 @@
 //	chunkReaders  snapshots, tags    which key ranges to read, and when they go out
 //	endPoller     freshness          the time up to which all is delivered
 //	checkpointer  batcher            where a batch ends, and when a save cannot wait
+//
+// The claimant runs one loop for each [cdc.Claim]. It starts another from the last
+// commit when a lease has ended, and from the log's end after a gap.
 //
 // A snapshot is read in chunks while the stream flows, as in Netflix's DBLog. A
 // chunk is read at some moment between two places in the binlog: where it was

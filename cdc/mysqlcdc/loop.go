@@ -130,7 +130,7 @@ func (l *loop) step() (busy bool, err error) {
 		l.layouts.finishLookup()
 		l.snapshots.reconsider()
 	}
-	if b := l.stream.block; b != nil {
+	if b := l.stream.block; l.stream.canRead() {
 		if err = l.stream.read(&l.out); l.stream.block == nil {
 			l.feed.recycle(b)
 		}
@@ -152,13 +152,13 @@ func (l *loop) step() (busy bool, err error) {
 	case l.stream.block = <-l.blocks():
 		return true, nil
 	default:
-		return false, nil
+		return l.stream.canRead(), nil
 	}
 }
 
-// blocks returns the feed's channel, or nil while the stream must stand still.
+// blocks returns the feed's channel, or nil while the stream has a block or must stand still.
 func (l *loop) blocks() <-chan *block {
-	if l.snapshots.holding || l.isOver() {
+	if l.stream.block != nil || l.stream.isHeld() || l.isOver() {
 		return nil
 	}
 	return l.feed.blocks
@@ -210,6 +210,9 @@ func (l *loop) advanceSnapshots() error {
 	for _, c := range orders.read {
 		l.readers.start(c, l.stream.furthest(), l.stream.passed)
 	}
+	if orders.proceed != nil {
+		signal(orders.proceed.proceed)
+	}
 	if orders.pollEnd {
 		l.ends.hurry()
 	}
@@ -226,7 +229,7 @@ func (l *loop) isOver() bool {
 
 func (l *loop) hasBacklog() bool {
 	return l.layouts.lookup == nil &&
-		(l.stream.block != nil || len(l.blocks()) > 0 || len(l.readers.reports) > 0 || l.snapshots.dueChunk(l.stream.cursor.Position) != nil)
+		(l.stream.canRead() || len(l.blocks()) > 0 || len(l.readers.reports) > 0 || l.snapshots.dueChunk(l.stream.cursor.Position) != nil)
 }
 
 func (l *loop) take(backlog bool) cdc.Batch {

@@ -228,17 +228,81 @@ func TestAChunksErrorWaitsForTheDDLThatMayExplainIt(t *testing.T) {
 	}
 }
 
-func TestATableWithNoKeyWaitsForACurrentStreamAndThenHoldsIt(t *testing.T) {
+// openView plans a read of a table with no key, and has its worker report a view between two changes to come.
+func (s *simulation) openView() *chunk {
+	planned, _ := s.step(s.now)
+	c := s.whole()
+	require.NotNil(s.t, c, "%+v", planned)
+	require.True(s.t, s.holds(logPosition(s.position)))
+	s.receive(report{kind: reportOpened, chunk: c, low: logPosition(s.position + 1), high: logPosition(s.position + 2)}, new(batcher))
+	return c
+}
+
+// passView runs the stream until it is held for good, with a change of the table before low, and perhaps one after.
+func (s *simulation) passView(changesInside bool) (last orders) {
+	for _, touches := range []bool{true, changesInside} {
+		require.False(s.t, s.holds(logPosition(s.position)))
+		s.write()
+		s.blindMerge = !touches // As for a change of another table.
+		s.follow()
+		require.True(s.t, s.holds(logPosition(s.position)))
+		last, _ = s.step(s.now)
+	}
+	return last
+}
+
+func TestATableWithNoKeyGoesOutAtAViewThatIsNotInDoubt(t *testing.T) {
 	s := newSimulation(t, 1, "")
 	planned, _ := s.step(s.now.Add(-time.Second))
-	require.True(t, planned.pollEnd)
-	require.Empty(t, planned.read)
+	require.True(t, planned.pollEnd && len(planned.read) == 0, "it must wait for a current stream")
 
+	s.openView()
+	require.True(t, s.passView(true).cancel)
+	require.Zero(t, s.ops[cdc.OpSnapshotStart])
+
+	c := s.openView()
+	require.Same(t, c, s.passView(false).proceed)
+	require.True(t, s.holds(logPosition(s.position)))
+	s.receive(report{kind: reportDone, chunk: c, high: logPosition(99)}, new(batcher))
 	planned, _ = s.step(s.now)
-	require.True(t, planned.read[0].whole && s.holding)
-	s.receive(report{kind: reportDone, chunk: planned.read[0], high: logPosition(9)}, new(batcher))
-	planned, _ = s.step(s.now)
-	require.True(t, planned.progress[simulated].Done && s.isIdle() && !s.holding)
+	require.True(t, planned.progress[simulated].Done && s.isIdle() && !s.holds(logPosition(s.position)))
+	require.Equal(t, 1, s.ops[cdc.OpSnapshotStart])
+}
+
+func TestATableWithNoKeyThatIsNeverQuietIsReportedAsUnlogged(t *testing.T) {
+	s := newSimulation(t, 1, "")
+	s.reselect(s.layouts, cdc.Selection{Unlogged: true})
+	for range maxWholeReads + 1 {
+		s.openView()
+		s.passView(true)
+	}
+	s.receive(report{kind: reportDone, chunk: s.whole()}, new(batcher))
+	_, err := s.step(s.now)
+	require.NoError(t, err)
+	require.Equal(t, []int{1, 1}, []int{s.ops[cdc.OpSnapshotEnd], s.ops[cdc.OpUnlogged]})
+}
+
+func TestAFailoverFreesTheStreamFromATableWithNoKey(t *testing.T) {
+	s := newSimulation(t, 1, "")
+	s.receive(report{kind: reportDone, chunk: s.openView(), err: errFailover}, new(batcher))
+	_, err := s.step(s.now.Add(-time.Second))
+	require.NoError(t, err)
+	require.False(t, s.holds(logPosition(9)) || s.isIdle())
+}
+
+func TestALayoutThatNeverFitsIsLookedUpAFewTimes(t *testing.T) {
+	s := newSimulation(t, 1, "0")
+	catalog := s.layouts.catalog
+	for attempt := range maxMisfits + 1 {
+		planned, _ := s.step(time.Time{})
+		s.receive(report{kind: reportDone, chunk: planned.read[0], err: errMisfit}, new(batcher))
+		if _, err := s.step(time.Time{}); attempt == maxMisfits {
+			require.ErrorIs(t, err, errMisfit)
+			return
+		}
+		s.layouts.lookup.valid = catalog
+		s.layouts.finishLookup()
+	}
 }
 
 func TestFreshnessIsAnnouncedOnceAndNotDuringASnapshot(t *testing.T) {

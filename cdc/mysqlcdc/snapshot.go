@@ -30,18 +30,18 @@ type snapshots struct {
 	chunkRows int  // the most rows in one
 	streams   bool // there is a binlog to merge with
 
-	stale   bool // a table may need a snapshot that is not queued
-	queue   []*tableSnapshot
-	byName  map[name]*tableSnapshot
-	chunks  []*chunk
-	holding bool // the stream must stand still, for a table with no key
-	orders  orders
+	stale  bool // a table may need a snapshot that is not queued
+	queue  []*tableSnapshot
+	byName map[name]*tableSnapshot
+	chunks []*chunk
+	orders orders
 }
 
 // orders are what the snapshots need done, in this order.
 type orders struct {
 	cancel   bool // every read under way
 	read     []*chunk
+	proceed  *chunk // whose worker waits to send a whole table
 	pollEnd  bool
 	progress map[name]*SnapshotStats // nil for one that was given up
 }
@@ -63,12 +63,13 @@ type tableSnapshot struct {
 	estimate int64
 	misfits  int // since the last chunk that went out
 
-	chunks    []*chunk
-	chunkRows int
-	next      mysqlrows.Bound // where the next chunk starts
-	probing   bool            // that is not known yet
-	planned   bool            // there is no next chunk
-	dueAt     time.Time       // with no key: it starts once the stream is current as of then
+	chunks     []*chunk
+	chunkRows  int
+	next       mysqlrows.Bound // where the next chunk starts
+	probing    bool            // that is not known yet
+	planned    bool            // there is no next chunk
+	dueAt      time.Time       // with no key: it starts once the stream is current as of then
+	wholeReads int             // with no key: the views given up
 }
 
 func newSnapshots(t tags, slots, chunkRows int, streams bool) *snapshots {
@@ -183,7 +184,7 @@ func (s *snapshots) replan() {
 	for _, c := range s.chunks {
 		c.table.rewind()
 	}
-	s.chunks, s.holding, s.orders.read, s.orders.cancel = nil, false, nil, true
+	s.chunks, s.orders.read, s.orders.proceed, s.orders.cancel = nil, nil, nil, true
 }
 
 // replanTable drops the chunks under way, if some are of a table.
@@ -202,10 +203,13 @@ func (s *snapshots) reconsider() {
 // advance delivers the chunks whose time has come, and plans more.
 func (s *snapshots) advance(l *layouts, at streamState, out *batcher) error {
 	s.reconcile(l)
+	s.advanceWhole(at, out)
 	for c := s.dueChunk(at.cursor.Position); c != nil && !out.isFull(); c = s.dueChunk(at.cursor.Position) {
 		switch err := c.result.err; {
 		case errors.Is(err, errTooLarge):
 			c.table.chunkRows = max(1, len(c.result.rows)/4)
+			s.replan()
+		case errors.Is(err, errFailover):
 			s.replan()
 		case errors.Is(err, errMisfit) && c.table.misfits < maxMisfits:
 			// No DDL up to the read explains it: that was not logged, or the binlog is not read.
@@ -248,21 +252,6 @@ func (s *snapshots) plan(catalog *mysqlschema.Catalog, at streamState) {
 	}
 }
 
-// planWhole reads a table with no key. Its rows cannot be merged with changes, so
-// the stream waits; what is committed between that stop and the read comes twice.
-func (s *snapshots) planWhole(t *tableSnapshot, at streamState) {
-	if len(s.chunks) > 0 {
-		return
-	}
-	if s.streams && t.dueAt.IsZero() {
-		t.dueAt, s.orders.pollEnd = at.now, true
-	}
-	if !at.currentAt.Before(t.dueAt) {
-		s.holding = true
-		s.order(t, chunkQuery{whole: true}, at.now)
-	}
-}
-
 func (s *snapshots) order(t *tableSnapshot, query chunkQuery, now time.Time) {
 	query.layout, query.key, query.wantsEstimate = t.layout, t.key, t.estimate == 0 && len(t.chunks) == 0
 	c := &chunk{chunkQuery: query, table: t, plannedAt: now}
@@ -290,7 +279,13 @@ func (s *snapshots) refreshLayout(t *tableSnapshot, catalog *mysqlschema.Catalog
 
 // touch notes a change of a table whose snapshot is pending.
 func (s *snapshots) touch(t *tableSnapshot, c *cdc.Change, catalog *mysqlschema.Catalog) {
-	if len(t.chunks) == 0 && t.After == nil && !t.Scanned || !s.refreshLayout(t, catalog) || t.key == nil {
+	if len(t.chunks) == 0 && t.After == nil && !t.Scanned || !s.refreshLayout(t, catalog) {
+		return
+	}
+	if t.key == nil {
+		if whole := s.whole(); whole != nil && whole.table == t && whole.view.pastLow {
+			whole.view.inDoubt = true
+		}
 		return
 	}
 	oldKey, known := keyOf(c.Before, c.After, t.key)
@@ -332,16 +327,13 @@ func (s *snapshots) receive(r report, out *batcher) {
 	switch r.kind {
 	case reportBound:
 		c.upTo, t.next, t.probing, t.planned = r.bound, r.bound, false, r.bound == nil
-	case reportBegun:
-		t.Rows, t.started = 0, false
-		t.deliver(nil, r.time, out)
+	case reportOpened:
+		c.view = wholeRead{opened: true, low: r.low, high: r.high}
 	case reportPage:
 		t.deliver(r.rows, r.time, out)
 	case reportDone:
 		if c.result = &r; c.whole && r.err == nil {
 			r.high = binlog.Position{} // The stream has stood still, so there is nothing to wait for.
-		} else if c.whole {
-			s.holding = false
 		}
 	}
 	s.noteProgress(t)
@@ -361,7 +353,7 @@ func (s *snapshots) dueChunk(at binlog.Position) *chunk {
 func (s *snapshots) deliverChunk(c *chunk, now time.Time, out *batcher) {
 	t, r := c.table, c.result
 	t.deliver(c.merge(), r.time, out)
-	s.chunks, t.chunks, s.holding = slices.Delete(s.chunks, 0, 1), slices.Delete(t.chunks, 0, 1), false
+	s.chunks, t.chunks = slices.Delete(s.chunks, 0, 1), slices.Delete(t.chunks, 0, 1)
 	t.chunkRows, t.misfits = min(s.chunkRows, fitRows(t.chunkRows, len(r.rows), r.bytes)), 0
 	if c.keys == nil {
 		t.After, t.Scanned = c.upTo, c.upTo == nil
@@ -370,6 +362,11 @@ func (s *snapshots) deliverChunk(c *chunk, now time.Time, out *batcher) {
 	s.noteProgress(t)
 	if t.Scanned && len(t.Reread) == 0 {
 		out.Changes = append(out.Changes, t.change(cdc.OpSnapshotEnd, now))
+		if c.view.inDoubt && s.tags.selection.Unlogged {
+			doubt := t.change(cdc.OpUnlogged, now)
+			doubt.Unlogged = &cdc.Unlogged{Cause: "the table has no key, and was written to as its snapshot began"}
+			out.Changes = append(out.Changes, doubt)
+		}
 		s.unschedule(t.name())
 		s.tags.complete(t.name())
 		s.orders.progress[t.name()] = &SnapshotStats{Database: t.Database, Table: t.Table, Rows: t.Rows, EstimatedRows: t.Rows, Done: true}
@@ -385,7 +382,7 @@ func (t *tableSnapshot) deliver(rows []cdc.Row, readAt time.Time, out *batcher) 
 // announce appends OpSnapshotStart if that is due. It must come before any
 // change that a chunk may leave out, and can wait until then.
 func (t *tableSnapshot) announce(changes []cdc.Change) []cdc.Change {
-	if t.started || len(t.chunks) == 0 {
+	if t.started || len(t.chunks) == 0 || t.chunks[0].whole {
 		return changes
 	}
 	t.started = true

@@ -1,16 +1,20 @@
 package mysqlcdc_test
 
 import (
+	"context"
 	"fmt"
 	"slices"
+	"sync"
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/dimflow/dimflow/cdc"
 	"github.com/dimflow/dimflow/cdc/mysqlcdc"
 	"github.com/dimflow/dimflow/internal/testenv"
+	"github.com/dimflow/dimflow/internal/util/pause"
 )
 
 func TestAnyKey(t *testing.T) {
@@ -193,6 +197,43 @@ func TestKeylessSnapshotStartsOverAfterACut(t *testing.T) {
 	d.run("DELETE FROM t WHERE id IN (1, 1999)")
 	f.requireCopyOf(d, "t")
 	require.Equal(t, 2, f.count(cdc.OpSnapshotStart))
+}
+
+func TestAKeylessSnapshotAmongWritesHasEachRowOnce(t *testing.T) {
+	t.Parallel()
+	d := newDatabase(t, "CREATE TABLE t (n INT)")
+	f := d.follow(mysqlcdc.Config{}).catchUp()
+	ctx, stop := context.WithCancel(t.Context())
+	var writer sync.WaitGroup
+	defer writer.Wait()
+	defer stop()
+	writer.Go(func() {
+		for n := 0; pause.For(ctx, 2*time.Millisecond) == nil; n++ {
+			_, err := d.Exec(fmt.Sprintf("INSERT INTO t VALUES (%d)", n))
+			assert.NoError(t, err)
+		}
+	})
+	f.Select(cdc.Selection{Unlogged: true})
+	for range 8 {
+		require.NoError(t, f.Snapshot(d.Name, "t"))
+		f.until(has(cdc.OpSnapshotEnd))
+		f.until(has(cdc.OpInsert))
+	}
+	// The rows are numbered, so a snapshot and the inserts after it must count up with no repeat and no hole.
+	var next int64
+	inDoubt := false
+	for _, c := range f.changes {
+		switch n, _ := c.After.Get("n").Int64(); {
+		case c.Op == cdc.OpSnapshotStart:
+			next, inDoubt = 0, false
+		case c.Op == cdc.OpUnlogged:
+			inDoubt = true
+		case c.Op.IsRow() && !inDoubt:
+			require.Equal(t, next, n, c.Op)
+			next++
+		}
+	}
+	require.Less(t, f.count(cdc.OpUnlogged), 8)
 }
 
 // A commit that waits for a semi-synchronous replica is in the binlog, and not yet readable.

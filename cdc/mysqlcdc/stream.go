@@ -34,11 +34,18 @@ func (s *stream) furthest() binlog.Cursor {
 	return binlog.Cursor{Position: s.horizon, GTIDs: s.cursor.GTIDs.Clone()}
 }
 
-// read delivers the block's transactions, until the batch is full or a layout must be looked up.
+// isHeld reports whether the stream must wait, between two transactions, for a table with no key.
+func (s *stream) isHeld() bool {
+	return s.decoder.Transaction == nil && s.decoder.snapshots.holds(s.cursor.Position)
+}
+
+func (s *stream) canRead() bool { return s.block != nil && !s.isHeld() }
+
+// read delivers the block's transactions, until the batch is full, a layout must be looked up, or it is held.
 func (s *stream) read(out *batcher) error {
 	for ; s.index < len(s.block.transactions); s.index++ {
 		if s.decoder.Transaction == nil {
-			if out.isFull() {
+			if out.isFull() || s.isHeld() {
 				return nil
 			}
 			s.begin(&s.block.transactions[s.index], out)
