@@ -56,15 +56,21 @@ func TestClaimsAndReceipts(t *testing.T) {
 	require.Empty(t, f.firstClaim().Job)
 }
 
+// dropJobAndChecksum puts the saved checkpoint in the first release's form.
+func (f *follower) dropJobAndChecksum() {
+	f.t.Helper()
+	var fields map[string]json.RawMessage
+	require.NoError(f.t, json.Unmarshal(f.store.data, &fields))
+	delete(fields, "job")
+	delete(fields, "checksum")
+	f.store.data, _ = json.Marshal(fields)
+}
+
 func TestACheckpointWithNoJobGetsOneThatLasts(t *testing.T) {
 	t.Parallel()
 	f := newDatabase(t, simple).follow(latest)
 	f.stop()
-	var fields map[string]json.RawMessage
-	require.NoError(t, json.Unmarshal(f.store.data, &fields))
-	delete(fields, "job")
-	delete(fields, "checksum")
-	f.store.data, _ = json.Marshal(fields)
+	f.dropJobAndChecksum()
 	f.open()
 	batch, err := f.read()
 	require.NoError(t, err)

@@ -63,6 +63,7 @@ func TestAnotherServerWithoutGTIDs(t *testing.T) {
 	}
 	f := d.follow(latest)
 	f.stop()
+	f.dropJobAndChecksum()
 	f.store.data = []byte(strings.Replace(string(f.store.data), d.value("SELECT @@server_uuid"), "another", 1))
 	f.open()
 	require.ErrorContains(t, f.failure(), "gtid_mode=ON")
