@@ -13,6 +13,10 @@ type Claim struct {
 	// Total is how many parts the stream has. Changes are ordered only within one.
 	Total int
 
+	// Direct says that the source reads the database itself: it takes snapshots,
+	// and reports [OpUnlogged] changes.
+	Direct bool
+
 	// Parts are this reader's, in the order of their indexes.
 	Parts []Part
 }

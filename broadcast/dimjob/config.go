@@ -14,6 +14,9 @@ import (
 // DefaultMaxRuleAge is the default of [Config.MaxRuleAge].
 const DefaultMaxRuleAge = 15 * time.Second
 
+// DefaultHealRate is the default of [Config.HealRate].
+const DefaultHealRate = 50_000
+
 // Config configures a [Job]. Source, Rules and Store are required, and the
 // other zero values are safe. The job closes none of its parts.
 type Config struct {
@@ -24,14 +27,21 @@ type Config struct {
 	// Rules gives the rules, and every later change to them.
 	Rules tableprocess.Feed
 
-	// Store holds the dimension tables.
+	// Store holds the dimension tables, and the job's ledger.
 	Store dim.Store
 
-	// Upstream goes with a Source that takes snapshots, and reads the same
-	// tables: a mysqlcdc.Reader beside a mysqlcdc.Source. A backfill then also
-	// removes the rows that MySQL no longer has. Without it, the job reports the
-	// tables that a rule change has left in need of a bootstrap.
+	// Upstream reads the tables that Source has the changes of, as they are now: a
+	// mysqlcdc.Reader. The job heals its dimensions from it. Without it, that work
+	// stays owed (see [Stats.Owed]), and a gap in the stream stops the job.
 	Upstream dim.Upstream
+
+	// Watcher follows the upstream's log for what a topic or a file leaves out: DDL,
+	// TRUNCATE and cascades. The default is Upstream, so set it if that is wrapped.
+	// A job that needs one and has none says so, in its log and in [Stats.Unwatched].
+	Watcher dim.Watcher
+
+	// HealRate is the most rows that healing compares in a second. The default is [DefaultHealRate].
+	HealRate int
 
 	// DeadLetters takes the records that cannot be read or stored, and those of
 	// a table whose rule is bad from the start. Without it, either stops the job.
@@ -46,6 +56,10 @@ type Config struct {
 	// Step, if not nil, sees each row change between routing and the store. With
 	// an Upstream it must leave the key as it is.
 	Step tableprocess.Step
+
+	// Version names whatever else shapes the rows, such as the Step's code. When it
+	// differs from the one that wrote a dimension, the dimension is healed.
+	Version string
 
 	// Workers is how many goroutines route a batch and call Step, in order for
 	// each key. The default, 1, is enough unless Step is slow.
@@ -88,12 +102,20 @@ func (c Config) withDefaults() (Config, error) {
 		problem = "MaxRuleAge is negative"
 	case c.FlushInterval < 0:
 		problem = "FlushInterval is negative"
+	case c.HealRate < 0:
+		problem = "HealRate is negative"
+	case c.Watcher != nil && c.Upstream == nil:
+		problem = "Watcher needs an Upstream"
 	case c.FlushKeys < 0:
 		problem = "FlushKeys is negative"
 	}
 	if problem != "" {
 		return c, errors.New("dimjob: Config." + problem)
 	}
+	if c.Watcher == nil {
+		c.Watcher, _ = c.Upstream.(dim.Watcher)
+	}
+	c.HealRate = cmp.Or(c.HealRate, DefaultHealRate)
 	c.Workers = cmp.Or(c.Workers, 1)
 	c.MaxRuleAge = cmp.Or(c.MaxRuleAge, DefaultMaxRuleAge)
 	c.Logger = cmp.Or(c.Logger, slog.New(slog.DiscardHandler))

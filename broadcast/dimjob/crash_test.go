@@ -86,7 +86,9 @@ type fusedStore struct {
 }
 
 func (s fusedStore) Apply(ctx context.Context, writes []dim.Write) ([]dim.Refusal, error) {
-	s.read()
+	if len(writes) > 0 && !dim.IsOwnTable(writes[0].Row.Table().Name) {
+		s.read()
+	}
 	for i := range writes {
 		if err := s.step("write"); err != nil {
 			return nil, err

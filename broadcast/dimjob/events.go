@@ -3,123 +3,117 @@ package dimjob
 import (
 	"cmp"
 	"context"
-	"fmt"
-	"reflect"
 	"slices"
-	"strings"
+	"time"
 
-	"github.com/dimflow/dimflow/broadcast/dimjob/internal/reconcile"
+	"github.com/dimflow/dimflow/broadcast/dimjob/internal/ledger"
 	"github.com/dimflow/dimflow/cdc"
 )
 
 // tableEvents acts on what happens to whole source tables.
 type tableEvents struct {
-	sides         *reconcile.Sides
-	sink          cdc.Sink
-	stats         *counters
-	pruner        *pruner
-	snapshotAgain func(cdc.TableFilter)
-	databases     map[string][]string // that each source table's rows came from
+	books  *books
+	debts  *newDebts
+	shards *shardGuard
+	sink   cdc.Sink
+
+	// watched reports whether the upstream's own log is being followed.
+	watched func() bool
+
+	sawStart map[string]bool // of a snapshot, by feeder
 }
 
-func (e *tableEvents) handle(ctx context.Context, set *ruleSet, c *cdc.Change) error {
+// event is a change to a whole table, with what it was read under.
+type event struct {
+	*cdc.Change
+	set     *ruleSet
+	claim   *cdc.Claim
+	rejects *cdc.Rejects
+}
+
+func (t *tableEvents) handle(ctx context.Context, e event, feeds []*feed) error {
+	v := t.books.ledger.View()
 	switch {
-	case len(set.Rules(c.Table.Database, c.Table.Name)) == 0:
-	case c.Op == cdc.OpTruncate && !e.sides.KeepDeleted:
-		return e.truncate(ctx, set, c)
-	case c.Op == cdc.OpSnapshotStart:
-		e.pruner.restart(c.Table)
-		return e.pruner.advance(ctx, set, c.Table, 2*prunePage)
-	case c.Op == cdc.OpSnapshotEnd:
-		e.stats.bootstrapped(strings.ToLower(c.Table.Name))
-		return e.pruner.finish(ctx, set, c.Table)
-	case c.Op != cdc.OpSchema:
-	case c.Schema.Action == cdc.DropTable:
-		e.sides.Logger.Warn("a source table was dropped; its dimension stays as it is", "table", c.Table.String())
-	case c.Schema.Action == cdc.CreateTable: // Rows of a dropped table of this name may remain.
-		return e.pruner.finish(ctx, set, c.Table)
-	case c.Schema.Action != cdc.AlterTable || !altersKeptColumn(set, c):
-	case e.sides.Upstream != nil:
-		e.snapshotAgain(func(database, table string) bool { return database == c.Table.Database && table == c.Table.Name })
-	default:
-		e.stats.addNeedBootstrap([]string{strings.ToLower(c.Table.Name)})
-		e.sides.Logger.Warn("a column that a rule keeps was altered: bootstrap the table, as dimctl bootstrap does", "table", c.Table.String())
+	case e.Op == cdc.OpUnlogged:
+		debts, marks := ledger.ForUnlogged(v, e.set.Router, e.Change)
+		for _, d := range debts {
+			t.debts.owe(d)
+		}
+		if !e.claim.Direct {
+			t.debts.marks = append(t.debts.marks, marks...)
+		}
+	case e.Op == cdc.OpSchema && isDrop(e.Change) && len(e.set.Rules(e.Table.Database, e.Table.Name)) > 0:
+		t.books.Logger.Warn("a source table was dropped; its dimension stays as it is", "table", e.Table.String())
+		return nil
+	}
+	for _, f := range feeds {
+		switch {
+		case e.Op == cdc.OpTruncate && !t.books.KeepDeleted:
+			if err := t.truncate(ctx, e, f); err != nil {
+				return err
+			}
+		case e.Op == cdc.OpSnapshotStart:
+			t.snapshotStarts(v, e, f)
+		case e.Op == cdc.OpSnapshotEnd && paysBySnapshot(e.claim, f):
+			// With no upstream, a bootstrap whose start another run or instance saw is all there is to go by.
+			t.debts.snapshotEnded(v, f, !e.claim.Direct && !f.healable && !t.sawStart[f.name])
+		case e.Op == cdc.OpSchema && !e.claim.Direct && !(f.healable && t.watched()):
+			t.schemaChanged(v, e, f)
+		}
 	}
 	return nil
 }
 
-// truncate empties the table's dimensions, but for the rows that other tables feed them.
-func (e *tableEvents) truncate(ctx context.Context, set *ruleSet, c *cdc.Change) error {
-	sources, err := e.sides.SourceTables(ctx)
-	routed, _ := set.Route(nil, c, nil)
-	var rejects cdc.Rejects
-	for i := 0; i < len(routed) && err == nil; i++ {
-		d := set.Dimension(routed[i].Table.Name)
-		switch databases := e.databases[d.Rules[0].SourceTable]; {
-		case len(d.Rules) == 1 && len(set.Feeders(d.Rules[0], sources)) < 2 && len(without(databases, c.Table.Database)) == 0:
-			e.sides.Logger.Info("emptying a dimension, as its source was truncated", "table", d.Name)
-			err = rejects.Collect(e.sink.Write(ctx, routed[i:i+1]))
-		case e.sides.Upstream != nil:
-			e.pruner.restart(c.Table)
-			err = rejects.Collect(e.pruner.finish(ctx, set, c.Table))
-		default:
-			rejects = append(rejects, c.Reject(fmt.Errorf("%s was truncated, but other tables feed %s too, and its rows "+
-				"do not say where they came from: remove them with dimctl verify -repair", c.Table, d.Name)))
-		}
+// paysBySnapshot is false where a snapshot's end says nothing of its rows in other partitions, and a check can.
+func paysBySnapshot(claim *cdc.Claim, f *feed) bool { return claim.Total <= 1 || !f.healable }
+
+func (t *tableEvents) snapshotStarts(v *ledger.View, e event, f *feed) {
+	t.sawStart[f.name] = true
+	if !paysBySnapshot(e.claim, f) {
+		return
 	}
-	return cmp.Or(err, rejects.Err())
+	first := t.debts.snapshotStarted(v, f) && e.set.tables[f.Dimension].born
+	if e.claim.Direct && f.healable && !first && (!t.books.KeepDeleted || len(f.dimension.Cleared) > 0) {
+		t.debts.owe(ledger.Owe(ledger.Debt{Dimension: f.Dimension, Feeder: f.name, Prune: true, Cause: "a snapshot leaves the rows that MySQL no longer has"}))
+	}
 }
 
-func without(names []string, name string) []string {
-	return slices.DeleteFunc(slices.Clone(names), func(other string) bool { return other == name })
+// schemaChanged is for a message, which tells that there was DDL but not what it did to the rows.
+func (t *tableEvents) schemaChanged(v *ledger.View, e event, f *feed) {
+	d := ledger.Debt{Dimension: f.Dimension, Feeder: f.name, Through: e.Time, Fill: true, Prune: f.healable, Cause: f.name + " was altered"}
+	if e.Schema.Action == cdc.CreateTable {
+		d.Prune, d.Initial, d.Cause = true, true, f.name+" was created"
+	}
+	if f.healable || !slices.ContainsFunc(t.debts.of(v, f.Dimension), func(open ledger.Debt) bool { return open.Cause == d.Cause && len(open.Started) == 0 }) {
+		t.debts.owe(ledger.Owe(d))
+	}
 }
 
-// noteRows learns the databases that feed each dimension, and keeps the pruner level with the snapshots.
-func (e *tableEvents) noteRows(ctx context.Context, set *ruleSet, changes []cdc.Change) error {
-	var rejects cdc.Rejects
-	for i := 0; i < len(changes); {
-		table, reads := changes[i].Table, 0
-		for ; i < len(changes) && changes[i].Table == table; i++ {
-			if changes[i].Op == cdc.OpRead {
-				reads++
-			}
-		}
-		if name := strings.ToLower(table.Name); !slices.Contains(e.databases[name], table.Database) && set.Wants(table.Database, name) {
-			if e.databases[name] = append(e.databases[name], table.Database); len(e.databases[name]) == 2 {
-				e.sides.Logger.Warn("two databases feed one dimension, and rows with one key overwrite each other: "+
-					"unless they are shards, name the databases to take", "source_table", name, "databases", strings.Join(e.databases[name], ","))
-			}
-		}
-		if reads > 0 {
-			if err := rejects.Collect(e.pruner.advance(ctx, set, table, reads)); err != nil {
-				return err
-			}
-		}
+// truncate deletes the feeder's rows if it can tell which those are, and otherwise owes that.
+func (t *tableEvents) truncate(ctx context.Context, e event, f *feed) (err error) {
+	v, reach := t.books.ledger.View(), t.books.reach(e.claim)
+	adopted, rules := v.IsAdopted(f.Dimension), f.dimension.Rules
+	shared := len(f.feeders) > 1 || adopted && (len(rules) > 1 || len(e.set.Feeders(rules[0], slices.Concat(reach.Tables, reach.Others))) > 1)
+	unordered := e.claim.Total > 1 // Rows from before it may follow, and rows from after it may have come.
+	undecided := unordered || shared && (f.healable || !f.tracked)
+	switch {
+	case unordered && f.healable:
+	case !shared:
+		t.books.Logger.Info("emptying a dimension, as its source was truncated", "table", f.Dimension)
+		emptying := *e.Change
+		emptying.Table = f.dimension.RowLayout
+		err = e.rejects.Collect(t.sink.Write(ctx, []cdc.Change{emptying}))
+	case f.tracked:
+		var some bool
+		some, err = t.shards.truncate(ctx, f, adopted, e.rejects)
+		undecided = undecided || some
 	}
-	return rejects.Err()
-}
-
-func altersKeptColumn(set *ruleSet, c *cdc.Change) bool {
-	for _, rule := range set.Rules(c.Table.Database, c.Table.Name) {
-		for _, name := range rule.Columns {
-			if c.Schema.Old != nil && !reflect.DeepEqual(valueForm(c.Schema.Old, name), valueForm(c.Table, name)) {
-				return true
-			}
+	if undecided {
+		d := ledger.Recheck(f.Dimension, f.name+" was truncated")
+		d.Feeder, d.Through = f.name, cmp.Or(e.Time, time.Now())
+		if t.debts.owe(d); unordered {
+			t.debts.marks = append(t.debts.marks, ledger.Mark(v, f.Dimension, e.Time)...)
 		}
 	}
-	return false
-}
-
-// valueForm returns the parts of a column's declaration whose change can rewrite its values.
-func valueForm(table *cdc.Table, name string) *cdc.Column {
-	i := table.Index(name)
-	if i < 0 {
-		return nil
-	}
-	c := table.Columns[i]
-	form := &cdc.Column{Type: c.Type, Scale: c.Scale, NotNull: c.NotNull, Generated: c.Generated, Labels: c.Labels}
-	if c.Type == cdc.TypeBinary {
-		form.Length = c.Length // It is padded to that.
-	}
-	return form
+	return err
 }

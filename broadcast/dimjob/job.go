@@ -5,9 +5,14 @@ import (
 	"errors"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/dimflow/dimflow/broadcast"
+	"github.com/dimflow/dimflow/broadcast/dimjob/internal/heal"
+	"github.com/dimflow/dimflow/broadcast/dimjob/internal/ledger"
+	"github.com/dimflow/dimflow/broadcast/dimjob/internal/progress"
 	"github.com/dimflow/dimflow/broadcast/dimjob/internal/reconcile"
+	"github.com/dimflow/dimflow/broadcast/tableprocess"
 	"github.com/dimflow/dimflow/cdc"
 	"github.com/dimflow/dimflow/cdc/dim"
 )
@@ -18,8 +23,10 @@ type Job struct {
 	rules    *broadcast.State[*ruleSet]
 	follower *ruleFollower
 	source   *ruledSource
-	sink     *dim.Sink
 	writer   *writer
+	poller   *poller
+	books    *books
+	healing  *heal.Config
 	stats    *counters
 	started  atomic.Bool
 }
@@ -31,47 +38,118 @@ func New(config Config) (*Job, error) {
 		return nil, err
 	}
 	rules, publisher := broadcast.NewState[*ruleSet](broadcast.StateConfig{MaxAge: config.MaxRuleAge})
-	j := &Job{config: config, rules: rules, stats: &counters{}}
 	sides := &reconcile.Sides{Store: config.Store, Upstream: config.Upstream, KeepDeleted: config.KeepDeleted, Retry: config.Retry, Logger: config.Logger}
-	j.follower = &ruleFollower{Config: &j.config, sides: sides, publisher: publisher, stats: j.stats, inForce: &ruleSet{}}
-	j.source = &ruledSource{Source: config.Source, rules: rules, maxAge: config.MaxRuleAge, stats: j.stats, logger: config.Logger}
-	j.sink, err = dim.NewSink(config.Store, dim.SinkConfig{
+	books := &books{Sides: sides, ledger: ledger.New(config.Store), named: len(config.Routing.Databases) > 0}
+	j := &Job{config: config, rules: rules, books: books, stats: &counters{began: time.Now()}}
+	tracker, shown := &progress.Tracker{}, &shownDatabases{known: map[string]*string{}}
+	j.healing = &heal.Config{
+		Sides: sides, Ledger: books.ledger, Tracker: tracker, Watcher: config.Watcher,
+		Named: books.named, Version: config.Version, Rate: config.HealRate,
+		Router: func() *tableprocess.Router { set, _ := j.latestRules(); return set.Router },
+	}
+	j.follower = &ruleFollower{Config: &j.config, books: books, publisher: publisher, stats: j.stats}
+	j.source = &ruledSource{
+		Source: config.Source, rules: rules, maxAge: config.MaxRuleAge, stats: j.stats,
+		selector: &selector{source: config.Source, books: books, stats: j.stats, shown: shown, receipt: tracker.Receipt},
+	}
+	if j.writer, err = j.newWriter(&tenure{books: books, tracker: tracker, healing: j.healing}, shown); err != nil {
+		return nil, err
+	}
+	j.poller = &poller{books: books, tracker: tracker, rules: j.latestRules, onLoss: func() { j.writer.tenure.storeLost.Store(true) }}
+	return j, nil
+}
+
+func (j *Job) newWriter(tenure *tenure, shown *shownDatabases) (*writer, error) {
+	config := &j.config
+	sink, err := dim.NewSink(config.Store, dim.SinkConfig{
 		KeepDeleted: config.KeepDeleted, FlushKeys: config.FlushKeys, Retry: config.Retry, Logger: config.Logger,
 	})
 	if err != nil {
 		return nil, err
 	}
-	j.writer = &writer{sink: j.sink, tables: &tableEvents{
-		sides: sides, sink: j.sink, stats: j.stats, snapshotAgain: j.source.reselect, databases: map[string][]string{},
-		pruner: &pruner{sides: sides, sink: j.sink, walks: map[string][]*walk{}},
-	}}
-	j.writer.rows, err = newRowRouter(rules, config.Workers, sides, j.stats)
-	return j, err
+	w := &writer{
+		books: j.books, tenure: tenure, sink: sink, debts: &newDebts{},
+		registry: &registry{books: j.books, hasStep: config.Step != nil, version: config.Version},
+		feeds:    &feeds{books: j.books, shown: shown, warned: map[string]bool{}},
+		shards:   &shardGuard{books: j.books, owners: ledger.NewOwners(config.Store), sink: sink},
+	}
+	w.debts.reset()
+	w.events = &tableEvents{
+		books: j.books, debts: w.debts, shards: w.shards, sink: sink, sawStart: map[string]bool{},
+		watched: func() bool { return config.Watcher != nil && j.healing.Status().Unwatched == nil },
+	}
+	w.rows, err = newRowRouter(j.rules, config.Workers, j.books, j.stats)
+	return w, err
+}
+
+// latestRules returns nil before the first version.
+func (j *Job) latestRules() (_ *ruleSet, currentAt time.Time) {
+	latest, ready := j.rules.Load()
+	if ready && j.stats.rulesFixed.Load() {
+		return latest.Value, time.Now()
+	}
+	return latest.Value, latest.CurrentAt
 }
 
 // Run runs the job until the source or ctx ends, then flushes, commits and
-// returns nil. It rides out outages, so an error is one that needs a person:
-// [cdc.Rejects], a [tableprocess.RuleError] at the start, or a part's own.
-// Nothing is lost by it. A job runs only once.
+// returns nil. If it is the source that ends, Run first does the work that is owed.
+//
+// It rides out outages, so an error is one that needs a person: [cdc.Rejects], a
+// [tableprocess.RuleError], or a part's own. Nothing is lost by it. A job runs only once.
 func (j *Job) Run(ctx context.Context) error {
 	if j.started.Swap(true) {
 		return errors.New("dimjob: a job runs only once: make a new one, with a new source")
 	}
-	var follower sync.WaitGroup
-	defer follower.Wait()
+	var background sync.WaitGroup
+	defer background.Wait()
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	follower.Go(func() { j.follower.run(ctx) })
+	background.Go(func() { j.follower.run(ctx) })
+	background.Go(func() { j.poller.run(ctx) })
+	j.writer.tenure.life = ctx
+	defer j.writer.tenure.stopHealing()
 
 	j.stats.running.Store(true)
 	defer j.stats.running.Store(false)
-	return cdc.Run(ctx, j.source, j.sink, cdc.RunConfig{
+	err := cdc.Run(ctx, j.source, j.writer, cdc.RunConfig{
 		Write:         j.writer.write,
 		DeadLetters:   j.config.DeadLetters,
 		FlushInterval: j.config.FlushInterval,
 		OnCommit:      j.committed,
 		Logger:        j.config.Logger,
 	})
+	if err != nil {
+		return err
+	}
+	return j.finish(ctx)
+}
+
+func (j *Job) committed(commit cdc.Commit) {
+	j.writer.tenure.tracker.Committed()
+	j.stats.committed(commit)
+	if j.config.OnCommit != nil {
+		j.config.OnCommit(commit)
+	}
+}
+
+func (j *Job) finish(ctx context.Context) error {
+	// A position that is not published only looks like a small gap, were Kafka to forget its own.
+	last, cancel := context.WithTimeout(j.writer.tenure.writing(context.WithoutCancel(ctx)), 5*time.Second)
+	defer cancel()
+	_ = j.writer.publish(last, time.Now().Add(time.Hour))
+	if !j.stats.ended.Load() {
+		return nil
+	}
+	var errs []error
+	if healer := j.writer.tenure.healer; healer != nil {
+		errs = append(errs, healer.Finish())
+		for _, bad := range j.healing.Status().BadRules {
+			errs = append(errs, bad)
+		}
+	} else if unseen := j.Stats().Unmatched; len(unseen) > 0 {
+		j.config.Logger.Warn("no change has matched these rules: check source_table, and the databases to take", "source_tables", sourceNames(unseen))
+	}
+	return errors.Join(errs...)
 }
 
 // Ready returns nil if the job is running on current rules and its store
@@ -86,7 +164,7 @@ func (j *Job) Ready(ctx context.Context) error {
 	case !current:
 		return errors.New("the job is paused until its rules are known to be current")
 	}
-	if err := j.sink.Stats().Err; err != nil && !errors.Is(err, context.Canceled) {
+	if err := j.storeStats().Err; err != nil && !errors.Is(err, context.Canceled) {
 		return err
 	}
 	// An idle job has no failing write to show that the store is down.

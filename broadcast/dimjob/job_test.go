@@ -90,8 +90,9 @@ func TestTruncateSparesAnotherFeedersRows(t *testing.T) {
 		r.addChanges(cdc.Change{Op: cdc.OpTruncate, Table: table})
 	}
 	require.NoError(t, r.run(rule("alone", "dim_alone", "id"), rule("a", "dim_ab", "id"), rule("b", "dim_ab", "id"), rule("c", "dim_c", "id")))
-	assert.Equal(t, []string{"", "ID=1;ID=2", "ID=3;ID=4"}, []string{r.rows("dim_alone"), r.rows("dim_ab"), r.rows("dim_c")})
-	assert.Equal(t, 2, strings.Count(letters.String(), "verify -repair"))
+	assert.Equal(t, []string{"", "ID=2", "ID=4"}, []string{r.rows("dim_alone"), r.rows("dim_ab"), r.rows("dim_c")})
+	assert.Empty(t, letters.String())
+	assert.Empty(t, r.job.Stats().Owed)
 }
 
 // outage is a store that can be down.
@@ -101,7 +102,7 @@ type outage struct {
 }
 
 func (o *outage) Apply(ctx context.Context, writes []dim.Write) ([]dim.Refusal, error) {
-	if o.down.Load() {
+	if o.down.Load() && len(writes) > 0 && !dim.IsOwnTable(writes[0].Row.Table().Name) {
 		return nil, cdc.Retryable(assert.AnError)
 	}
 	return o.Store.Apply(ctx, writes)

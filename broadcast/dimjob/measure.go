@@ -11,6 +11,7 @@ import (
 func (s Stats) Measure(r measure.Report) {
 	reportStream(r, s)
 	reportRules(r, s)
+	reportHealing(r, s)
 	r.Counter("store_writes_total", "Upserts and deletes that the routed changes were reduced to.", s.Store.Writes)
 	r.Counter("store_failures_total", "Calls to the store that failed, in the store or in the cache's invalidation.", s.Store.Failures)
 	r.Times("store_call_duration_seconds", "Time in calls to the store, with the cache's invalidation.", s.Store.Calls, s.Store.CallTime)
@@ -61,8 +62,36 @@ func reportRules(r measure.Report, s Stats) {
 		bad(count, source)
 	}
 
-	needed := r.Gauges("bootstrap_needed", "1 for a source table whose rule has asked for more since its last bootstrap.", "source_table")
+	needed := r.Gauges("bootstrap_needed", "1 for a source table whose rows are owed, and that no upstream can give.", "source_table")
 	for _, source := range s.NeedBootstrap {
 		needed(1, source)
+	}
+}
+
+func reportHealing(r measure.Report, s Stats) {
+	r.Counter("healed_rows_total", "Rows that this instance has corrected from the upstream.", s.Healed)
+	r.Flag("upstream_distrusted", "1 while healing waits, as the upstream lacks the stream's newest row.", s.Distrusted)
+	r.Flag("upstream_unwatched", "1 while the upstream's log is not followed for DDL, TRUNCATE and cascades.", s.Unwatched != nil)
+
+	debts, oldest := map[string]float64{}, map[string]time.Time{}
+	for _, d := range s.Owed {
+		if debts[d.Table]++; debts[d.Table] == 1 {
+			oldest[d.Table] = d.Since
+		}
+	}
+	owed := r.Gauges("owed_checks", "Checks against MySQL that a dimension table is owed; absent if there are none.", "table")
+	age := r.Gauges("owed_age_seconds", "Age of the oldest of those.", "table")
+	for table, count := range debts {
+		owed(count, table)
+		age(max(0, time.Since(oldest[table]).Seconds()), table)
+	}
+
+	counts := map[string]float64{}
+	for _, rule := range s.Unmatched {
+		counts[strings.ToValidUTF8(rule.SourceTable, "\uFFFD")]++
+	}
+	unmatched := r.Gauges("unmatched_rules", "Rules that take no table; absent if there are none.", "source_table")
+	for source, count := range counts {
+		unmatched(count, source)
 	}
 }

@@ -9,7 +9,6 @@ import (
 	"strings"
 
 	"github.com/dimflow/dimflow/broadcast"
-	"github.com/dimflow/dimflow/broadcast/dimjob/internal/reconcile"
 	"github.com/dimflow/dimflow/broadcast/tableprocess"
 	"github.com/dimflow/dimflow/cdc"
 )
@@ -18,12 +17,12 @@ import (
 // version of the rules only once their tables exist.
 type ruleFollower struct {
 	*Config
-	sides     *reconcile.Sides
+	books     *books
 	publisher *broadcast.Writer[*ruleSet]
 	stats     *counters
 
-	given   []tableprocess.Rule // by the feed, good or bad
-	inForce *ruleSet
+	given   []tableprocess.Rule       // by the feed, good or bad
+	inForce *ruleSet                  // before the first version, the ledger's rules, uncompiled
 	refused []*tableprocess.RuleError // bad ever since the start
 }
 
@@ -63,7 +62,27 @@ func (f *ruleFollower) follow(ctx context.Context) error {
 	}
 }
 
+// recall takes the last good rules from the ledger, so that a restart does not make a bad rule worse.
+func (f *ruleFollower) recall(ctx context.Context) error {
+	if err := f.books.keep(ctx, f.books.ledger.Create); err != nil {
+		return err
+	}
+	f.inForce = &ruleSet{}
+	for _, entry := range f.books.ledger.View().Rules("") {
+		if !entry.Retired {
+			f.inForce.rules = append(f.inForce.rules, entry.Rule)
+		}
+	}
+	f.inForce.bySource = bySource(f.inForce.rules)
+	return nil
+}
+
 func (f *ruleFollower) change(ctx context.Context, update tableprocess.Update) error {
+	if f.inForce == nil {
+		if err := f.recall(ctx); err != nil {
+			return err
+		}
+	}
 	if f.Upstream == nil {
 		// With no backfill to come, a row that passed during the DDL would stay incomplete.
 		f.publisher.Hold()
@@ -72,7 +91,7 @@ func (f *ruleFollower) change(ctx context.Context, update tableprocess.Update) e
 	if err != nil {
 		return err
 	}
-	if err := f.report(bad); err != nil {
+	if err := f.report(bad, bySource(rules)); err != nil {
 		return err
 	}
 	next, err := newRuleSet(tables, tableprocess.RouterConfig{Routing: f.Routing, Rules: rules, Step: f.Step, Refused: f.refused})
@@ -92,8 +111,8 @@ func (f *ruleFollower) starting() bool { return f.inForce.Router == nil }
 func (f *ruleFollower) settle(ctx context.Context, given []tableprocess.Rule) (
 	good []tableprocess.Rule, tables map[string]table, bad []*tableprocess.RuleError, err error,
 ) {
-	schema := newSchemaChange(f.sides, f.inForce.tables)
-	sources, err := f.sides.SourceTables(ctx)
+	schema := newSchemaChange(f.books, f.inForce.tables)
+	sources, err := f.books.SourceTables(ctx)
 	if err != nil {
 		return nil, nil, nil, err
 	}

@@ -22,8 +22,10 @@ type definitions struct {
 }
 
 func (d *definitions) Define(ctx context.Context, table dim.Table) (dim.Table, error) {
-	d.calls.Add(1)
-	time.Sleep(d.takes)
+	if !dim.IsOwnTable(table.Name) {
+		d.calls.Add(1)
+		time.Sleep(d.takes)
+	}
 	return d.Store.Define(ctx, table)
 }
 
@@ -56,10 +58,10 @@ func TestEditingTheRulesReconfiguresTheJob(t *testing.T) {
 	assert.Equal(t, "ID=2", r.rows("dim_b"))
 
 	stats := r.job.Stats()
-	assert.Equal(t, []string{"b"}, stats.NeedBootstrap)
+	assert.Empty(t, stats.NeedBootstrap, "a is bootstrapped, and b has no rule")
 	assert.Equal(t, uint64(3), stats.RulesVersion)
 	assert.Equal(t, int64(2), stats.SkippedNoRule)
-	for _, text := range []string{"rule added", "rule changed", "rule deleted", `tables="a b"`} {
+	for _, text := range []string{"rule added", "rule changed", "rule deleted", "is owed a check"} {
 		assert.Contains(t, r.log.String(), text)
 	}
 }

@@ -18,10 +18,7 @@ type ruleSet struct {
 // table is a dimension table that the job has defined.
 type table struct {
 	wanted, stored dim.Table
-
-	// hadGaps says that the store lacked the table, or a column of it, until
-	// then; existed, that it had the table.
-	hadGaps, existed bool
+	born           bool // the store had none of its rows when this instance first met it
 }
 
 func newRuleSet(tables map[string]table, config tableprocess.RouterConfig) (*ruleSet, error) {
@@ -42,9 +39,4 @@ func bySource(rules []tableprocess.Rule) map[string][]tableprocess.Rule {
 
 func (s *ruleSet) has(rule tableprocess.Rule) bool {
 	return slices.ContainsFunc(s.bySource[rule.SourceTable], rule.Equal)
-}
-
-// fillsGaps reports whether any of these rules feeds a table that had gaps.
-func (s *ruleSet) fillsGaps(rules []tableprocess.Rule) bool {
-	return slices.ContainsFunc(rules, func(rule tableprocess.Rule) bool { return s.tables[rule.SinkTable].hadGaps })
 }

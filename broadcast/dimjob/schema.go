@@ -5,11 +5,10 @@ import (
 	"errors"
 	"maps"
 	"slices"
-	"sync"
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/dimflow/dimflow/broadcast/dimjob/internal/reconcile"
+	"github.com/dimflow/dimflow/broadcast/dimjob/internal/ledger"
 	"github.com/dimflow/dimflow/broadcast/tableprocess"
 	"github.com/dimflow/dimflow/cdc/dim"
 )
@@ -19,47 +18,108 @@ const parallelDefinitions = 4
 
 // schemaChange creates and alters tables for one change of the rules.
 type schemaChange struct {
-	sides *reconcile.Sides
-
-	mu      sync.Mutex
+	books   *books
 	defined map[string]table
 }
 
-func newSchemaChange(sides *reconcile.Sides, known map[string]table) *schemaChange {
-	d := &schemaChange{sides: sides, defined: map[string]table{}}
-	maps.Copy(d.defined, known)
-	return d
+func newSchemaChange(books *books, known map[string]table) *schemaChange {
+	s := &schemaChange{books: books, defined: map[string]table{}}
+	maps.Copy(s.defined, known)
+	return s
+}
+
+// definition is the work on one table.
+type definition struct {
+	table
+	known   bool
+	refusal error
 }
 
 // define returns the rules' tables, or else the rules that the store cannot hold.
-func (d *schemaChange) define(ctx context.Context, rules []tableprocess.Rule, inForce *ruleSet) (
-	map[string]table, []*tableprocess.RuleError, error,
+func (s *schemaChange) define(ctx context.Context, rules []tableprocess.Rule, inForce *ruleSet) (
+	tables map[string]table, bad []*tableprocess.RuleError, err error,
 ) {
-	wanted := tableprocess.Tables(rules)
-	refusals := make([]error, len(wanted))
-	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(parallelDefinitions)
-	for i, t := range wanted {
-		group.Go(func() error {
-			err := d.defineOne(ctx, t)
-			if errors.Is(err, dim.ErrBadDefinition) {
-				refusals[i], err = err, nil
-			}
-			return err
-		})
+	tables = map[string]table{}
+	var work []*definition
+	for _, wanted := range tableprocess.Tables(rules) {
+		t, known := s.defined[wanted.Name]
+		if tables[wanted.Name] = t; !known || !sameDefinition(t.wanted, wanted) {
+			t.wanted = wanted
+			work = append(work, &definition{table: t, known: known})
+		}
 	}
-	if err := group.Wait(); err != nil {
+	if err := inParallel(ctx, work, s.describe); err != nil {
 		return nil, nil, err
 	}
-	tables := map[string]table{}
-	var bad []*tableprocess.RuleError
-	for i, t := range wanted {
-		tables[t.Name] = d.defined[t.Name]
-		if refusals[i] != nil {
-			bad = append(bad, blame(rules, t.Name, inForce, refusals[i])...)
+	// The debts come first: once a table has its columns, nothing else shows that they are empty.
+	if err := s.books.write(ctx, s.debts(work)); err != nil {
+		return nil, nil, err
+	}
+	if err := inParallel(ctx, work, s.defineOne); err != nil {
+		return nil, nil, err
+	}
+	for _, d := range work {
+		if d.refusal != nil {
+			bad = append(bad, blame(rules, d.wanted.Name, inForce, d.refusal)...)
+		} else {
+			tables[d.wanted.Name], s.defined[d.wanted.Name] = d.table, d.table
 		}
 	}
 	return tables, bad, nil
+}
+
+func inParallel(ctx context.Context, work []*definition, do func(context.Context, *definition) error) error {
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(parallelDefinitions)
+	for _, d := range work {
+		group.Go(func() error { return do(ctx, d) })
+	}
+	return group.Wait()
+}
+
+func (s *schemaChange) describe(ctx context.Context, d *definition) (err error) {
+	if d.known {
+		return nil
+	}
+	d.stored, err = s.books.Describe(ctx, d.wanted.Name)
+	if d.born = d.stored.Name == ""; d.born || s.books.Upstream == nil {
+		return err
+	}
+	return s.books.Do(ctx, "read "+d.wanted.Name, func() error {
+		rows, err := s.books.Store.Scan(ctx, d.wanted.Name, nil, 1)
+		d.born = len(rows) == 0
+		return err
+	})
+}
+
+func (s *schemaChange) debts(work []*definition) (edit ledger.Edit) {
+	v := s.books.ledger.View()
+	initial := len(v.Rules("")) == 0 && !slices.ContainsFunc(work, func(d *definition) bool { return !d.born })
+	for _, d := range work {
+		debt := ledger.Debt{Dimension: d.wanted.Name, Fill: true}
+		switch {
+		case d.born && !d.known:
+			debt.Cause, debt.Born, debt.Initial = "the table is new or empty", true, initial || d.stored.Name != ""
+		case slices.Equal(d.stored.Key, d.wanted.Key) && !containsAll(d.stored.Columns, d.wanted.Columns):
+			debt.Cause = "the table has a new column"
+		default:
+			continue
+		}
+		// A job that keeps stopping on a bad rule must not add a debt each time.
+		if !slices.ContainsFunc(v.Debts(debt.Dimension), func(open ledger.Debt) bool {
+			return open.Born && len(open.Started) == 0 && len(v.Feeders(debt.Dimension)) == 0
+		}) {
+			edit.Put = append(edit.Put, ledger.Owe(debt))
+		}
+	}
+	return edit
+}
+
+func (s *schemaChange) defineOne(ctx context.Context, d *definition) (err error) {
+	if d.stored, err = s.books.Define(dim.WithDamageHandler(ctx, s.books.oweRecheck), d.wanted); errors.Is(err, dim.ErrBadDefinition) {
+		d.refusal, err = err, nil
+	}
+	return err
 }
 
 // blame picks a refused table's new rules, or all its rules if none is new.
@@ -74,31 +134,11 @@ func blame(rules []tableprocess.Rule, sinkTable string, inForce *ruleSet, cause 
 	return bad
 }
 
-func (d *schemaChange) defineOne(ctx context.Context, wanted dim.Table) error {
-	d.mu.Lock()
-	t, known := d.defined[wanted.Name]
-	d.mu.Unlock()
-	if known && sameDefinition(t.wanted, wanted) {
-		return nil
-	}
-	var err error
-	if !known {
-		if t.stored, err = d.sides.Describe(ctx, wanted.Name); err != nil {
-			return err
-		}
-		t.existed = t.stored.Name != ""
-	}
-	t.wanted, t.hadGaps = wanted, t.hadGaps || !containsAll(t.stored.Columns, wanted.Columns)
-	if t.stored, err = d.sides.Define(ctx, wanted); err != nil {
-		return err
-	}
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	d.defined[wanted.Name] = t
-	return nil
-}
-
 func sameDefinition(a, b dim.Table) bool {
 	return a.Options == b.Options && slices.Equal(a.Key, b.Key) &&
 		len(a.Columns) == len(b.Columns) && containsAll(a.Columns, b.Columns)
+}
+
+func containsAll(names, wanted []string) bool {
+	return !slices.ContainsFunc(wanted, func(name string) bool { return !slices.Contains(names, name) })
 }

@@ -1,12 +1,14 @@
 package dimjob
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	"github.com/dimflow/dimflow/broadcast/dimjob/internal/ledger"
 	"github.com/dimflow/dimflow/broadcast/tableprocess"
 	"github.com/dimflow/dimflow/cdc"
 	"github.com/dimflow/dimflow/cdc/dim"
@@ -22,12 +24,28 @@ type Stats struct {
 	RulesVersion   uint64
 	RulesCurrentAt time.Time
 
-	// BadRules are in the rule table, but not in force.
+	// BadRules are in the rule table, but not in force, or have lost a column.
 	BadRules []*tableprocess.RuleError
 
-	// NeedBootstrap are the source tables whose rules have asked for more since
-	// the last bootstrap that this instance saw, sorted.
+	// Unmatched are the rules that take no table of the upstream. With no upstream,
+	// they are those that no change has matched, by the stream's end or in ten minutes.
+	Unmatched []tableprocess.Rule
+
+	// Owed is the work that the ledger holds for these tables, the oldest first.
+	Owed []Debt
+
+	// NeedBootstrap are the source tables, sorted, for which rows are owed that no
+	// upstream can give.
 	NeedBootstrap []string
+
+	// Healed counts the rows that this instance has corrected.
+	Healed int64
+
+	// Distrusted says that healing waits, as the upstream lacks the stream's newest row.
+	Distrusted bool
+
+	// Unwatched is why the upstream's log is not followed, if it should be.
+	Unwatched error
 
 	// Store counts the routed changes by table and operation, and the store's work.
 	Store dim.SinkStats
@@ -49,36 +67,84 @@ type Stats struct {
 	Lag time.Duration
 }
 
+// Debt is a check of a dimension against MySQL that is owed.
+type Debt struct {
+	Table, Cause string
+	Since        time.Time
+}
+
 // Stats returns the job's counters. It is safe to call from any goroutine.
 func (j *Job) Stats() Stats {
 	c := j.stats
 	c.mu.Lock()
 	stats := c.slow
 	c.mu.Unlock()
-	stats.BadRules, stats.NeedBootstrap = slices.Clone(stats.BadRules), slices.Clone(stats.NeedBootstrap)
-	stats.Store = j.sink.Stats()
+	healing := j.healing.Status()
+	stats.BadRules, stats.Unmatched = slices.Concat(stats.BadRules, healing.BadRules), slices.Clone(healing.Unmatched)
+	stats.Healed, stats.Distrusted, stats.Unwatched = healing.Healed, healing.Distrusted, healing.Unwatched
+	stats.Store = j.storeStats()
 	stats.SkippedNoRule, stats.SkippedDatabase = c.skippedNoRule.Load(), c.skippedDatabase.Load()
 	stats.SkippedByStep = c.skippedByStep.Load()
-	if version, ready := j.rules.Load(); version.Number > 0 {
-		stats.RulesVersion, stats.RulesCurrentAt = version.Number, version.CurrentAt
-		if ready && c.rulesFixed.Load() {
-			stats.RulesCurrentAt = time.Now()
+	if version, _ := j.rules.Load(); version.Number > 0 {
+		stats.RulesVersion, stats.Tables = version.Number, slices.Sorted(maps.Keys(version.Value.tables))
+		_, stats.RulesCurrentAt = j.latestRules()
+		stats.Owed, stats.NeedBootstrap = j.owed(version.Value)
+		if j.config.Upstream == nil && (c.ended.Load() || time.Since(c.began) > unmatchedAfter) {
+			stats.Unmatched = j.writer.registry.unseen(version.Value)
 		}
-		stats.Tables = slices.Sorted(maps.Keys(version.Value.tables))
 	}
 	return stats
 }
 
-func (j *Job) committed(commit cdc.Commit) {
-	j.stats.committed(commit)
-	if j.config.OnCommit != nil {
-		j.config.OnCommit(commit)
+const unmatchedAfter = 10 * time.Minute
+
+func (j *Job) storeStats() dim.SinkStats {
+	stats := j.writer.sink.Stats()
+	if stats.Failures += j.books.failures.Load(); stats.Err == nil {
+		stats.Err = *cmp.Or(j.books.failing.Load(), new(error))
 	}
+	return stats
+}
+
+func (j *Job) owed(set *ruleSet) (owed []Debt, needBootstrap []string) {
+	v := j.books.ledger.View()
+	for _, d := range v.Debts("") {
+		dimension := set.Dimension(d.Dimension)
+		if dimension == nil {
+			continue
+		}
+		healable := false
+		for _, rule := range dimension.Rules {
+			if len(set.Feeders(rule, j.books.Listed())) > 0 {
+				healable = true
+			} else if lacksRows(v, d, rule) {
+				needBootstrap = append(needBootstrap, rule.SourceTable)
+			}
+		}
+		if healable || !d.Initial {
+			owed = append(owed, Debt{Table: d.Dimension, Cause: d.Cause, Since: d.Since})
+		}
+	}
+	slices.SortStableFunc(owed, func(a, b Debt) int { return a.Since.Compare(b.Since) })
+	slices.Sort(needBootstrap)
+	return owed, slices.Compact(needBootstrap)
+}
+
+// lacksRows reports whether a bootstrap of a rule's table would pay some of a debt.
+func lacksRows(v *ledger.View, d ledger.Debt, rule tableprocess.Rule) bool {
+	if !d.Fill || d.Initial || !d.IsWhole() || d.Rule != "" && d.Rule != rule.Source() {
+		return false
+	}
+	feeders := slices.DeleteFunc(v.Feeders(d.Dimension), func(f ledger.Feeder) bool { return f.Rule != rule.Source() })
+	d.Prune = false
+	return len(feeders) == 0 && d.Feeder == "" || len(d.Awaits(feeders)) > 0
 }
 
 type counters struct {
-	running, rulesFixed                           atomic.Bool
+	running, rulesFixed, ended                    atomic.Bool
 	skippedNoRule, skippedDatabase, skippedByStep atomic.Int64
+
+	began time.Time
 
 	mu   sync.Mutex
 	slow Stats // the fields that change at most once a batch; their slices are replaced, never modified
@@ -122,16 +188,4 @@ func (c *counters) caughtUp(at time.Time) {
 
 func (c *counters) setBadRules(bad []*tableprocess.RuleError) {
 	c.update(func(s *Stats) { s.BadRules = bad })
-}
-
-func (c *counters) addNeedBootstrap(tables []string) {
-	c.update(func(s *Stats) {
-		s.NeedBootstrap = slices.Compact(slices.Sorted(slices.Values(slices.Concat(s.NeedBootstrap, tables))))
-	})
-}
-
-func (c *counters) bootstrapped(table string) {
-	c.update(func(s *Stats) {
-		s.NeedBootstrap = slices.DeleteFunc(slices.Clone(s.NeedBootstrap), func(name string) bool { return name == table })
-	})
 }

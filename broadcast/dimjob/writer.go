@@ -2,48 +2,165 @@ package dimjob
 
 import (
 	"context"
+	"errors"
+	"slices"
+	"time"
 
+	"github.com/dimflow/dimflow/broadcast/dimjob/internal/ledger"
+	"github.com/dimflow/dimflow/broadcast/tableprocess"
 	"github.com/dimflow/dimflow/cdc"
+	"github.com/dimflow/dimflow/cdc/dim"
 )
 
-// writer takes a batch to the store: its runs of rows through the pipeline, and
-// what happens to whole tables in between.
+// writer is the job's sink. It takes a batch to the store, and ends each flush
+// with one write to the ledger: the position, and the work that is newly owed.
 type writer struct {
-	rows   *rowRouter
-	tables *tableEvents
-	sink   cdc.Sink
-	routed []cdc.Change
+	books    *books
+	tenure   *tenure
+	registry *registry
+	feeds    *feeds
+	rows     *rowRouter
+	shards   *shardGuard
+	events   *tableEvents
+	debts    *newDebts
+	sink     *dim.Sink
+}
+
+// Write is never called, as Run gives whole batches to write.
+func (w *writer) Write(context.Context, []cdc.Change) error {
+	return errors.New("dimjob: changes came without their batch")
 }
 
 func (w *writer) write(ctx context.Context, batch cdc.Batch) error {
+	v := batch.State.(version)
+	claim, fresh, err := w.tenure.hold(ctx, &batch, v.Value)
+	ctx = w.tenure.writing(ctx)
+	if err == nil && (fresh || v.Value != w.registry.last) {
+		err = w.adopt(ctx, v.Value, claim)
+	}
+	if err != nil {
+		return revoked(err)
+	}
 	var rejects cdc.Rejects
-	for v, changes := batch.State.(version), batch.Changes; len(changes) > 0; {
-		rows := 0
-		for rows < len(changes) && changes[rows].Op.IsRow() {
-			rows++
+	for changes := batch.Changes; ; {
+		n := 0
+		for n < len(changes) && changes[n].Op.IsRow() {
+			n++
 		}
-		var err error
-		if rows > 0 {
-			err = w.writeRows(ctx, v, changes[:rows], &rejects)
+		if n > 0 || len(changes) == 0 {
+			err = w.writeRows(ctx, v, claim, changes[:n], &rejects)
 		} else {
-			err = w.tables.handle(ctx, v.Value, &changes[0])
+			n, err = 1, w.writeEvent(ctx, event{&changes[0], v.Value, claim, &rejects})
 		}
-		if err = rejects.Collect(err); err != nil {
+		if err != nil {
+			return revoked(err)
+		}
+		if changes = changes[n:]; len(changes) == 0 {
+			w.tenure.tracker.Read(&batch, len(batch.Changes) > 0)
+			return rejects.Err()
+		}
+	}
+}
+
+// revoked has Run read on after a fence has stopped a write, as it does after a lease has.
+func revoked(err error) error {
+	if errors.Is(err, dim.ErrFenced) {
+		return cdc.ErrRevoked
+	}
+	return err
+}
+
+func (w *writer) adopt(ctx context.Context, set *ruleSet, claim *cdc.Claim) error {
+	if last := w.registry.last; last != nil {
+		for _, d := range last.Dimensions() {
+			if now := set.Dimension(d.Name); now == nil || !slices.EqualFunc(now.Rules, d.Rules, tableprocess.Rule.Equal) {
+				_ = d // FORGET
+			}
+		}
+	}
+	w.feeds.forget()
+	if err := w.registry.record(ctx, set, claim); err != nil {
+		return err
+	}
+	w.tenure.startHealing()
+	return nil
+}
+
+func (w *writer) writeRows(ctx context.Context, v version, claim *cdc.Claim, changes []cdc.Change, rejects *cdc.Rejects) error {
+	if err := w.rows.complete(ctx, v.Value, claim, changes); err != nil {
+		return err
+	}
+	if err := w.feeds.prepare(ctx, v.Value, claim, changes); err != nil || len(changes) == 0 {
+		return err
+	}
+	routed, counts, err := w.rows.route(ctx, v, changes)
+	defer clear(routed) // It would keep the batch's memory alive.
+	if err = rejects.Collect(err); err != nil {
+		return err
+	}
+	view := w.books.ledger.View()
+	var sharded []shardChange
+	w.feeds.each(changes, counts, routed, func(f *feed, c *cdc.Change) {
+		if w.debts.inspect(view, claim, w.books.KeepDeleted, f, c); f.tracked {
+			sharded = append(sharded, shardChange{f, c})
+		}
+	})
+	if len(sharded) > 0 {
+		if err := w.shards.admit(ctx, sharded); err != nil {
 			return err
 		}
-		changes = changes[max(rows, 1):]
+		routed = slices.DeleteFunc(routed, func(c cdc.Change) bool { return c.Op == 0 })
+	}
+	w.tenure.witness(v.Value, routed)
+	if err := rejects.Collect(w.sink.Write(ctx, routed)); err != nil || w.shards.owners.Pending() < maxPendingOwners {
+		return err
+	}
+	return w.shards.flush(ctx, rejects)
+}
+
+func (w *writer) writeEvent(ctx context.Context, e event) error {
+	if e.Op == cdc.OpTruncate { // Another instance may have just met another feeder.
+		if err := w.books.keep(ctx, w.books.ledger.Load); err != nil {
+			return err
+		}
+		w.feeds.forget()
+	}
+	if err := w.feeds.prepare(ctx, e.set, e.claim, []cdc.Change{*e.Change}); err != nil {
+		return err
+	}
+	return w.events.handle(ctx, e, w.feeds.byLayout[e.Table])
+}
+
+// Flush publishes the position only after the rows, and so after the cache is invalidated.
+func (w *writer) Flush(ctx context.Context) error {
+	ctx = w.tenure.writing(ctx)
+	var rejects cdc.Rejects
+	err := w.shards.flush(ctx, &rejects)
+	if err == nil {
+		err = w.publish(ctx, time.Now())
+	}
+	if err != nil {
+		w.Discard()
+		return revoked(err)
 	}
 	return rejects.Err()
 }
 
-func (w *writer) writeRows(ctx context.Context, v version, changes []cdc.Change, rejects *cdc.Rejects) (err error) {
-	w.routed, err = w.rows.route(ctx, v, w.routed[:0], changes)
-	defer clear(w.routed) // It would keep the batch's memory alive.
-	if err = rejects.Collect(err); err == nil {
-		err = rejects.Collect(w.sink.Write(ctx, w.routed))
-	}
-	if err != nil {
+func (w *writer) publish(ctx context.Context, now time.Time) error {
+	v, tracker := w.books.ledger.View(), w.tenure.tracker
+	edit := w.debts.edit(v, tracker.HasPassed)
+	position, written := tracker.Entry(v, now)
+	if err := w.books.write(ctx, ledger.Edit{Put: slices.Concat(edit.Put, position), Remove: edit.Remove}); err != nil {
 		return err
 	}
-	return w.tables.noteRows(ctx, v.Value, changes)
+	written()
+	w.debts.reset()
+	return nil
+}
+
+// Discard drops what is not flushed.
+func (w *writer) Discard() {
+	w.sink.Discard()
+	w.shards.owners.Discard()
+	w.debts.reset()
 }

@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -12,6 +13,40 @@ import (
 
 // Dimension returns a table that the rules feed, by its name in upper case, or nil.
 func (r *Router) Dimension(name string) *Dimension { return r.dimensions[name] }
+
+// Dimensions returns the tables that the rules feed, sorted by name.
+func (r *Router) Dimensions() []*Dimension {
+	return slices.SortedFunc(maps.Values(r.dimensions), func(a, b *Dimension) int { return strings.Compare(a.Name, b.Name) })
+}
+
+// Source returns text that is equal for rules that take the same source tables.
+func (r Rule) Source() string { return r.SourceTable }
+
+// Reads reports whether a good rule's rows depend on a column of its source.
+func (r Rule) Reads(column string) bool { return slices.Contains(r.Columns, strings.ToUpper(column)) }
+
+// Lacking returns the columns that a good rule reads, and a source table does not have.
+func (r Rule) Lacking(table *cdc.Table) []string {
+	return slices.DeleteFunc(slices.Clone(r.Columns), func(name string) bool { return table.Index(name) >= 0 })
+}
+
+// RuleFingerprint sums up what one of the rules stores of a row, but for the Step.
+func (r *Router) RuleFingerprint(rule Rule) string { return fingerprint([]Rule{rule}) }
+
+// KeepsVerbatim reports whether a rule stores these source columns as they are,
+// so that their values find the same rows in the store and in MySQL.
+func (r *Router) KeepsVerbatim(rule Rule, columns []string) bool {
+	return len(columns) > 0 && !slices.ContainsFunc(columns, func(name string) bool {
+		return !rule.Reads(name) || r.step != nil && !slices.Contains(rule.Key, strings.ToUpper(name))
+	})
+}
+
+// HasPrimaryKey reports whether a rule's key holds a source table's primary key,
+// so that a stored row can come from only one of its rows.
+func (r Rule) HasPrimaryKey(table *cdc.Table) bool {
+	return len(table.Key) > 0 &&
+		!slices.ContainsFunc(table.Key, func(i int) bool { return !slices.Contains(r.Key, strings.ToUpper(table.Columns[i].Name)) })
+}
 
 // Rules returns the rules that apply to a source table. They must not be modified.
 func (r *Router) Rules(database, table string) []Rule {

@@ -12,7 +12,8 @@ import (
 // What a dimension's column gets, where that is not a source column's value.
 const (
 	notSent = -1 - iota // the rule names it, but these messages lack it
-	cleared             // the source table has no such column, or no rule names it
+	gone // the source table has no such column: what it held stays, until the rule is corrected
+	cleared // no rule names it
 	foreign             // it is another rule's, or is to be left alone
 )
 
@@ -26,8 +27,8 @@ type projection struct {
 	absentIsNull bool
 }
 
-func newProjection(rule Rule, d *Dimension, source *cdc.Table, routing Routing) projection {
-	p := projection{layout: d.RowLayout, keyNames: d.Key, absentIsNull: routing.AbsentIsNull}
+func newProjection(rule Rule, d *Dimension, source *cdc.Table, absentIsNull bool) projection {
+	p := projection{layout: d.RowLayout, keyNames: d.Key, absentIsNull: absentIsNull}
 	places := make(map[string]int, len(source.Columns))
 	for i, column := range source.Columns {
 		places[strings.ToUpper(column.Name)] = i
@@ -36,12 +37,14 @@ func newProjection(rule Rule, d *Dimension, source *cdc.Table, routing Routing) 
 		from, inSource := places[column.Name]
 		switch own := slices.Contains(rule.Columns, column.Name); {
 		case own && inSource:
-		case own && !source.Complete:
+		case own && source.Complete:
+			from = gone
+		case own:
 			from = notSent
-		case !own && (routing.KeepUnnamedColumns || slices.Contains(d.Columns, column.Name)):
-			from = foreign
-		default:
+		case slices.Contains(d.Cleared, i):
 			from = cleared
+		default:
+			from = foreign
 		}
 		p.sources = append(p.sources, from)
 		p.isKey = append(p.isKey, slices.Contains(p.layout.Key, i))
@@ -84,7 +87,7 @@ func (p *projection) key(c *cdc.Change) (key []string) {
 // columns as they are, or, if foreignToo, some of the dimension's.
 func (p *projection) isPartial(c *cdc.Change, foreignToo bool) bool {
 	return c.Op == cdc.OpUpdate && slices.ContainsFunc(p.sources, func(from int) bool {
-		if from == foreign {
+		if from == foreign || from == gone {
 			return foreignToo
 		}
 		return from != cleared && !p.absentIsNull && either(c.After, c.Before, from).IsAbsent()
@@ -121,7 +124,7 @@ func (p *projection) newRow(c *cdc.Change, rows *cdc.RowBuilder) cdc.Row {
 		switch {
 		case !v.IsAbsent():
 			v = dim.Text(v)
-		case from == foreign:
+		case from == foreign, from == gone && c.Op != cdc.OpInsert:
 		case from == cleared, absentIsNull && !p.isKey[column]:
 			v = cdc.Null()
 		default:

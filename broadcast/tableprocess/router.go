@@ -66,6 +66,9 @@ type Dimension struct {
 
 	// RowLayout is that of its rows: the store's columns, then those that it lacks.
 	RowLayout *cdc.Table
+
+	// Cleared are the places in RowLayout of the columns that no rule names, and that must be NULL.
+	Cleared []int
 }
 
 // source is what the rules say of one source table.
@@ -93,7 +96,13 @@ func NewRouter(config RouterConfig) (*Router, error) {
 	for _, table := range Tables(good) {
 		whole := table
 		whole.Columns = union(stored[table.Name], table.Columns)
-		r.dimensions[table.Name] = &Dimension{Table: table, RowLayout: whole.Layout()}
+		d := &Dimension{Table: table, RowLayout: whole.Layout()}
+		for i, name := range whole.Columns {
+			if !config.KeepUnnamedColumns && !slices.Contains(table.Columns, name) {
+				d.Cleared = append(d.Cleared, i)
+			}
+		}
+		r.dimensions[table.Name] = d
 	}
 	for _, refusal := range config.Refused {
 		r.sources[refusal.Rule.normal().SourceTable] = &source{refusal: refusal}
@@ -110,10 +119,11 @@ func NewRouter(config RouterConfig) (*Router, error) {
 	return r, nil
 }
 
-// match is the first stage. It returns nil for a table that no rule takes.
+// match is the first stage. It returns nil for a table that no rule takes. A
+// message that names no database is taken, as to skip it might lose its row.
 func (r *Router) match(database, table string) *source {
 	s := r.sources[strings.ToLower(table)]
-	if s == nil || len(r.routing.Databases) > 0 &&
+	if s == nil || len(r.routing.Databases) > 0 && database != "" &&
 		!slices.ContainsFunc(r.routing.Databases, func(pattern string) bool { return wildcard.MatchFold(pattern, database) }) {
 		return nil
 	}
@@ -228,14 +238,15 @@ func (r *Router) MovesRow(c *cdc.Change) bool {
 }
 
 // Lacks says how to find c's row in its source table, if c is an update that
-// lacks columns which the pipeline needs: to move the row, or for the Step to judge it.
-func (r *Router) Lacks(c *cdc.Change) (by, key []string) {
+// lacks columns which the pipeline needs: for the Step to judge it or, with
+// toMove, to give it its new key.
+func (r *Router) Lacks(c *cdc.Change, toMove bool) (by, key []string) {
 	if c.Op != cdc.OpUpdate {
 		return nil, nil
 	}
 	projections := r.plan(c).projections
 	for i := range projections {
-		if p := &projections[i]; (r.step != nil || c.Changes(p.keySources)) && p.isPartial(c, false) {
+		if p := &projections[i]; (r.step != nil || toMove && c.Changes(p.keySources)) && p.isPartial(c, false) {
 			return p.keyNames, p.key(c)
 		}
 	}
@@ -262,7 +273,7 @@ func (r *Router) plan(c *cdc.Change) *plan {
 	if s := r.match(c.Table.Database, c.Table.Name); s != nil {
 		p.refusal = s.refusal
 		for _, rule := range s.rules {
-			p.projections = append(p.projections, newProjection(rule, r.dimensions[rule.SinkTable], c.Table, r.routing))
+			p.projections = append(p.projections, newProjection(rule, r.dimensions[rule.SinkTable], c.Table, r.routing.AbsentIsNull))
 		}
 	}
 	r.mu.Lock()

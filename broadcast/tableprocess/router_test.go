@@ -61,9 +61,8 @@ func TestRouteTreatsColumnsThatAChangeLacks(t *testing.T) {
 	config.Routing = tableprocess.Routing{KeepUnnamedColumns: true, AbsentIsNull: true}
 	assert.Equal(t, `update D {} {"ID":"1","MINE":null};`, route(t, config, update))
 
-	config.AbsentIsNull = false
 	update.Table.Complete = true
-	assert.Equal(t, `update D {} {"ID":"1","MINE":null};`, route(t, config, update), "MySQL's layout has no such column")
+	assert.Equal(t, `update D {} {"ID":"1"};`, route(t, config, update), "MySQL's layout has no such column, so what it held stays")
 }
 
 func TestRouteFiltersAndRefuses(t *testing.T) {

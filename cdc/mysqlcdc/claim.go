@@ -72,7 +72,7 @@ func (c *claimant) begin(next *loop, part cdc.Part) {
 	part.Start = positionOf(next.stream.cursor.Position)
 	next.out.unsaved = c.checkpoints.unsaved
 	c.loop, c.started, c.told, c.resume = next, false, false, nil
-	c.claim = &cdc.Claim{Job: c.checkpoints.job, Total: 1, Parts: []cdc.Part{part}}
+	c.claim = &cdc.Claim{Job: c.checkpoints.job, Total: 1, Direct: true, Parts: []cdc.Part{part}}
 }
 
 func positionOf(p binlog.Position) cdc.Position {

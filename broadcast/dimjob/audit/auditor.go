@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/time/rate"
 
+	"github.com/dimflow/dimflow/broadcast/dimjob/internal/ledger"
 	"github.com/dimflow/dimflow/broadcast/dimjob/internal/reconcile"
 	"github.com/dimflow/dimflow/broadcast/tableprocess"
 	"github.com/dimflow/dimflow/cdc"
@@ -79,6 +80,7 @@ type Auditor struct {
 	good        []tableprocess.Rule
 	bad         []*tableprocess.RuleError
 	sides       *reconcile.Sides
+	ledger      *ledger.Ledger
 	router      *tableprocess.Router // knows nothing of the store's columns
 	limiter     *rate.Limiter
 	page        int
@@ -102,7 +104,7 @@ func New(config Config) (*Auditor, error) {
 	a.limiter = rate.NewLimiter(rate.Limit(config.Rate), a.page)
 	a.good, a.bad = tableprocess.Validate(config.Rules)
 	a.sides = &reconcile.Sides{Store: config.Store, Upstream: config.Upstream, KeepDeleted: config.KeepDeleted, Retry: config.Retry, Logger: config.Logger}
-	a.router = a.compile(nil)
+	a.ledger, a.router = ledger.New(config.Store), a.compile(nil)
 	return a, nil
 }
 

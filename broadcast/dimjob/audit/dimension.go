@@ -7,9 +7,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/dimflow/dimflow/broadcast/dimjob/internal/ledger"
 	"github.com/dimflow/dimflow/broadcast/dimjob/internal/reconcile"
 	"github.com/dimflow/dimflow/broadcast/tableprocess"
-	"github.com/dimflow/dimflow/cdc"
 	"github.com/dimflow/dimflow/cdc/dim"
 )
 
@@ -17,11 +17,15 @@ import (
 type dimension struct {
 	*reconcile.Table
 	name  string
-	unfit error // why the table cannot be judged; Table is then nil
+	unfit error // why the table cannot be judged
+
+	// owed were its debts before the call read it. A repair pays them, unless it leaves a row in doubt.
+	owed    []ledger.Entry
+	inDoubt bool
 }
 
 // dimensions returns the tables that names picks, by source or dimension table, or all.
-func (a *Auditor) dimensions(ctx context.Context, names []string) ([]*dimension, error) {
+func (a *Auditor) dimensions(ctx context.Context, names []string, toRepair bool) ([]*dimension, error) {
 	picked, err := a.pick(names)
 	if err != nil {
 		return nil, err
@@ -29,6 +33,9 @@ func (a *Auditor) dimensions(ctx context.Context, names []string) ([]*dimension,
 		return nil, errors.New("audit: Config.Upstream is required, except by Plan")
 	}
 	sources, err := a.sides.SourceTables(ctx)
+	if err == nil {
+		err = a.sides.Do(ctx, "read the ledger", func() error { return a.ledger.Load(ctx) })
+	}
 	stored := make([]dim.Table, len(picked))
 	for i := 0; i < len(picked) && err == nil; i++ {
 		stored[i], err = a.sides.Describe(ctx, picked[i])
@@ -39,21 +46,33 @@ func (a *Auditor) dimensions(ctx context.Context, names []string) ([]*dimension,
 	router := a.compile(stored)
 	dimensions := make([]*dimension, len(picked))
 	for i, name := range picked {
-		dimensions[i] = &dimension{name: name}
-		dimensions[i].Table, dimensions[i].unfit = a.open(router, name, stored[i], sources)
+		d := &dimension{name: name}
+		if d.Table, d.unfit = a.open(router, name, stored[i], &ledger.Reach{Tables: sources}); d.unfit == nil && toRepair {
+			d.unfit = a.otherPipeline(router, name)
+		}
+		for _, debt := range a.ledger.View().Debts(name) {
+			d.owed = append(d.owed, debt)
+		}
+		dimensions[i] = d
 	}
 	return dimensions, nil
 }
 
-func (a *Auditor) open(router *tableprocess.Router, name string, stored dim.Table, sources []*cdc.Table) (*reconcile.Table, error) {
+func (a *Auditor) open(router *tableprocess.Router, name string, stored dim.Table, reach *ledger.Reach) (*reconcile.Table, error) {
 	if i := slices.IndexFunc(a.bad, func(b *tableprocess.RuleError) bool { return b.Rule.SinkTable == name }); i >= 0 {
 		return nil, a.bad[i]
 	}
-	t, err := a.sides.Table(router, name, stored, sources)
-	if err == nil && stored.Name != "" && !slices.Equal(stored.Key, t.Key) {
+	t, err := a.sides.Table(router, name, stored, a.ledger.View(), reach)
+	switch {
+	case err != nil:
+		return nil, err
+	case len(t.Unmatched) > 0:
+		return nil, fmt.Errorf("the source has no table %s: check the source's database, or delete the rule", t.Unmatched[0].SourceTable)
+	case stored.Name != "" && !slices.Equal(stored.Key, t.Key):
 		return nil, fmt.Errorf("the store keys it by (%s), and its rule by (%s): correct sink_pk", strings.Join(stored.Key, ","), strings.Join(t.Key, ","))
 	}
-	return t, err
+	t.SpareAll = len(t.Lacks) > 0
+	return t, nil
 }
 
 func (a *Auditor) pick(names []string) (picked []string, err error) {

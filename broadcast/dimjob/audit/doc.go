@@ -5,15 +5,15 @@
 //   - [Auditor.Repair] also corrects what it finds.
 //   - [Auditor.Replay] repairs the rows that dead letters are about.
 //
-// Rows are projected by the job's own router, so give an [Auditor] the job's
-// rules, Routing, KeepDeleted and Step, and an Upstream that reaches every
-// database that the job takes. A row that it cannot see in MySQL is extra, and
-// a repair deletes it.
+// Rows go through the job's own pipeline, so give an [Auditor] the job's rules,
+// Routing, KeepDeleted and Step, and an Upstream that reaches every database that
+// the job takes. The store's ledger says what wrote each table: a repair refuses
+// one of another pipeline, and deletes nothing from one whose feeders it cannot all reach.
 //
 // # The second writer
 //
 // A repair can read a row, be overtaken by the job with a newer one, and then
 // write the older. So after each write it reads MySQL and the store again, and
-// writes again until they agree. An older row can thus stand for a moment, but
-// is not left. If a repair is killed or fails in that moment, run it again.
+// writes again until they agree. Its keys are owed in the ledger meanwhile, so
+// if it is killed in that moment the job, or the next repair, finishes its work.
 package audit

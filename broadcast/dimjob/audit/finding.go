@@ -70,7 +70,7 @@ func (d *dimension) explain(s *reconcile.State) Finding {
 	switch {
 	case s.Stored.IsZero():
 		f = d.finding(Missing, s.Key, causeNeverWritten)
-	case len(s.Sources) == 0:
+	case len(s.Sources) == 0 && !d.Retains(s):
 		return d.finding(Extra, s.Key, causeNotDeleted)
 	default:
 		f = d.finding(Different, s.Key, "")

@@ -94,11 +94,11 @@ func (p *planner) checkColumns(ctx context.Context, table dim.Table) error {
 		return err
 	}
 	if added := without(table.Columns, stored.Columns); len(added) > 0 {
-		p.warn(table.Name, "the rows already stored will lack %s: unless the job reads MySQL itself, bootstrap the table",
+		p.warn(table.Name, "the rows already stored will lack %s: the job fills them from its upstream, and with none they need a bootstrap",
 			strings.Join(added, ","))
 	}
 	if unnamed := without(stored.Columns, table.Columns); len(unnamed) > 0 && !p.config.Routing.KeepUnnamedColumns {
-		p.warn(table.Name, "no rule names %s, which each row's next write will clear: name it, or keep unnamed columns",
+		p.warn(table.Name, "no rule names %s, which the job will clear: name it, or keep unnamed columns",
 			strings.Join(unnamed, ","))
 	}
 	return nil

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"hash/maphash"
-	"slices"
 	"strings"
 
 	"github.com/dimflow/dimflow/broadcast/dimjob/internal/reconcile"
@@ -48,12 +47,10 @@ func (p *planner) checkFeeder(ctx context.Context, rule tableprocess.Rule, feede
 			return nil
 		}
 	}
-	lacking := slices.DeleteFunc(slices.Clone(rule.Columns), func(name string) bool { return feeder.Index(name) >= 0 })
-	if len(lacking) > 0 {
-		p.warn(rule.SinkTable, "%s lacks %s, which would always be NULL: correct sink_columns", feeder, strings.Join(lacking, ","))
+	if lacking := rule.Lacking(feeder); len(lacking) > 0 {
+		p.warn(rule.SinkTable, "%s lacks %s, which would never be written: correct sink_columns", feeder, strings.Join(lacking, ","))
 	}
-	outsideKey := func(column int) bool { return !slices.Contains(rule.Key, strings.ToUpper(feeder.Columns[column].Name)) }
-	if len(feeder.Key) > 0 && !slices.ContainsFunc(feeder.Key, outsideKey) {
+	if rule.HasPrimaryKey(feeder) {
 		return nil
 	}
 	return p.checkKey(ctx, rule, feeder)

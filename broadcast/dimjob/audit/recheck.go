@@ -83,6 +83,7 @@ func (v *verification) recheck(ctx context.Context, room int) error {
 		v.countSuspects(-len(r.suspects))
 		r.suspects = slices.DeleteFunc(left, func(s suspect) bool { return s.reads >= maxReads })
 		v.stats.update(func(s *Stats) { s.Changing += int64(len(left) - len(r.suspects)) })
+		r.dimension.inDoubt = r.dimension.inDoubt || len(left) > len(r.suspects)
 		v.enqueue(r)
 	}
 	return nil

@@ -75,7 +75,7 @@ func TestARepairThatFailsSaysWhichRowsAreInDoubt(t *testing.T) {
 	}}
 	found := findings{}
 	assert.ErrorIs(t, r.auditor().Repair(t.Context(), nil, found.add), assert.AnError)
-	assert.Contains(t, found["missing DIM_USER 1"].RepairError, "run it again")
+	assert.Contains(t, found["missing DIM_USER 1"].RepairError, "cut short")
 	assert.False(t, found["missing DIM_USER 1"].Repaired)
 }
 

@@ -23,7 +23,7 @@ import (
 // failed before the source is committed. If failed is nil, the first of them
 // stop the replay with [cdc.Rejects].
 func (a *Auditor) Replay(ctx context.Context, letters cdc.Source, failed cdc.DeadLetters) error {
-	all, err := a.dimensions(ctx, nil)
+	all, err := a.dimensions(ctx, nil, true)
 	if err != nil {
 		return err
 	}
@@ -57,7 +57,7 @@ func (r *replay) write(ctx context.Context, changes []cdc.Change) error {
 		needs[i], failures[i] = r.take(&changes[i])
 	}
 	for d, fixes := range r.fixes {
-		if err := reconcile.InPages(r.page, func(page []*reconcile.Fix) error { return r.repair(ctx, d, page) })(fixes); err != nil {
+		if err := reconcile.InPages(r.page, func(page []*reconcile.Fix) error { return r.repairPage(ctx, d, page) })(fixes); err != nil {
 			return err
 		}
 	}
@@ -74,11 +74,11 @@ func (r *replay) write(ctx context.Context, changes []cdc.Change) error {
 	return rejects.Err()
 }
 
-func (r *replay) repair(ctx context.Context, d *dimension, fixes []*reconcile.Fix) error {
+func (r *replay) repairPage(ctx context.Context, d *dimension, fixes []*reconcile.Fix) error {
 	if err := r.pace(ctx, len(fixes)); err != nil {
 		return err
 	}
-	err := d.Repair(ctx, fixes)
+	err := r.repair(ctx, d, fixes)
 	r.stats.update(func(s *Stats) {
 		for _, f := range fixes {
 			if f.Wrote() && f.Err == nil {

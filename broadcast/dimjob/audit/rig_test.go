@@ -102,6 +102,9 @@ type hookedStore struct {
 }
 
 func (s hookedStore) Apply(ctx context.Context, writes []dim.Write) ([]dim.Refusal, error) {
+	if len(writes) == 0 || dim.IsOwnTable(writes[0].Row.Table().Name) {
+		return s.Store.Apply(ctx, writes)
+	}
 	if s.before != nil {
 		s.before(writes)
 	}

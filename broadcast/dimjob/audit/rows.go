@@ -90,11 +90,11 @@ func (v *verification) recheckRows(ctx context.Context, d *dimension, suspects [
 
 func (v *verification) foundRows(ctx context.Context, d *dimension, findings []Finding, fixes []*reconcile.Fix) (repairErr error) {
 	if v.repairs {
-		repairErr = d.Repair(ctx, fixes)
+		repairErr = v.repair(ctx, d, fixes)
 	}
 	for i, f := range findings {
 		if fixes[i].Err != nil {
-			f.RepairError = fixes[i].Err.Error()
+			f.RepairError, d.inDoubt = fixes[i].Err.Error(), true
 		} else {
 			f.Repaired = v.repairs
 		}

@@ -22,7 +22,8 @@ func (a *Auditor) Verify(ctx context.Context, tables []string, report func(Findi
 }
 
 // Repair is [Auditor.Verify], but corrects each finding before it reports it.
-// It creates the tables and columns that this needs.
+// It creates the tables and columns that this needs, and pays the work that the
+// ledger held for them. It refuses a table that the job wrote by other rules or another Step.
 func (a *Auditor) Repair(ctx context.Context, tables []string, report func(Finding) error) error {
 	return (&verification{Auditor: a, report: report, repairs: true}).run(ctx, tables)
 }
@@ -39,15 +40,16 @@ type verification struct {
 }
 
 func (v *verification) run(ctx context.Context, tables []string) error {
-	all, err := v.dimensions(ctx, tables)
+	all, err := v.dimensions(ctx, tables, v.repairs)
 	if err != nil {
 		return err
 	}
 	var fit []*dimension
 	var skipped []error
+	verb := map[bool]string{false: "verify", true: "repair"}[v.repairs]
 	for _, d := range all {
 		if d.unfit != nil {
-			skipped = append(skipped, fmt.Errorf("cannot verify %s: %w", d.name, d.unfit))
+			skipped = append(skipped, fmt.Errorf("cannot %s %s: %w", verb, d.name, d.unfit))
 		} else {
 			fit = append(fit, d)
 		}
@@ -57,7 +59,28 @@ func (v *verification) run(ctx context.Context, tables []string) error {
 		v.countSuspects(-v.suspects)
 		v.reading("")
 	}()
-	return errors.Join(append(skipped, v.check(ctx, fit))...)
+	err = v.check(ctx, fit)
+	for i := 0; i < len(fit) && err == nil; i++ {
+		var faults []error
+		faults, err = v.conclude(ctx, fit[i])
+		skipped = append(skipped, faults...)
+	}
+	return errors.Join(append(skipped, err)...)
+}
+
+// conclude returns what could not be judged of a dimension. If that is nothing, a repair has paid its debts.
+func (v *verification) conclude(ctx context.Context, d *dimension) (faults []error, err error) {
+	bad, err := d.GoneColumns(ctx, v.page, func(rows int) error { return v.pace(ctx, rows) })
+	for _, b := range bad {
+		faults = append(faults, b)
+	}
+	if lacking := d.outOfReach(); lacking != nil {
+		faults = append(faults, lacking)
+	}
+	if err != nil || len(faults) > 0 || !v.repairs || d.inDoubt {
+		return faults, err
+	}
+	return nil, v.settle(ctx, d.owed)
 }
 
 func (v *verification) check(ctx context.Context, dimensions []*dimension) error {

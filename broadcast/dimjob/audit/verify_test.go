@@ -125,7 +125,7 @@ func TestATableThatCannotBeJudgedIsLeftAlone(t *testing.T) {
 	for want, rules := range map[string][]tableprocess.Rule{
 		"the source has no table vip":   {userRule, dimtest.Rule("vip", "dim_user", "id,level")},
 		`bad rule for source_table "x"`: {userRule, {SourceTable: "x", SinkTable: "dim_user"}},
-		"has no column UID":      {dimtest.Rule("user", "dim_user", "uid,name")},
+		"has no column UID":             {dimtest.Rule("user", "dim_user", "uid,name")},
 		"the store keys it by (ID)":     {byName},
 	} {
 		r := newRig(t, append(rules, dimtest.Rule("city", "dim_city", "id"))...)
@@ -134,7 +134,7 @@ func TestATableThatCannotBeJudgedIsLeftAlone(t *testing.T) {
 		r.putUsers("1,ann,1")
 		found := findings{}
 		err := r.auditor().Repair(t.Context(), nil, found.add)
-		assert.ErrorContains(t, err, "cannot verify DIM_USER")
+		assert.ErrorContains(t, err, "cannot repair DIM_USER")
 		assert.ErrorContains(t, err, want)
 		assert.Equal(t, []string{"missing DIM_CITY 1"}, found.list(), "the other tables are done")
 		assert.Len(t, r.users(), 1)

@@ -10,10 +10,13 @@ import (
 // Agrees reports whether the store holds what the job should have left under a key.
 func (t *Table) Agrees(s *State) bool {
 	if len(s.Sources) == 0 {
-		return s.Stored.IsZero() || s.retained || t.sides.KeepDeleted
+		return s.Stored.IsZero() || s.spared || t.Retains(s) && len(t.Differences(s)) == 0
 	}
 	return !s.Stored.IsZero() && len(t.Differences(s)) == 0
 }
+
+// Retains reports whether a stored row is to stay, though MySQL has none for it.
+func (t *Table) Retains(s *State) bool { return s.retained || t.sides.KeepDeleted }
 
 // Differences returns the places in the layout at which the stored row is wrong.
 // Where source rows compete for a column, any may have been written last.
@@ -58,7 +61,13 @@ func (t *Table) Expected(s *State, column int) cdc.Value {
 			return t.asStored(v)
 		}
 	}
-	if len(s.Sources) > 0 && !t.sides.KeepDeleted && slices.Contains(t.Columns, t.RowLayout.Columns[column].Name) {
+	name := t.RowLayout.Columns[column].Name
+	switch {
+	case len(s.Sources) == 0 && t.Retains(s) && !s.Stored.IsZero() && slices.Contains(t.Key, name):
+		return s.Stored.Get(name)
+	case len(s.Sources) == 0 && t.Retains(s) && !s.Stored.IsZero() && slices.Contains(t.Cleared, column):
+		return cdc.Null()
+	case len(s.Sources) > 0 && !t.sides.KeepDeleted && len(t.Lacks) == 0 && slices.Contains(t.Columns, name) && !slices.Contains(t.gone, name):
 		return cdc.Null() // It is another rule's, whose table has no such row.
 	}
 	return cdc.Value{}
@@ -74,7 +83,7 @@ func (t *Table) asStored(v cdc.Value) cdc.Value {
 
 // correction returns the write that makes the store agree.
 func (t *Table) correction(s *State) dim.Write {
-	if len(s.Sources) == 0 {
+	if len(s.Sources) == 0 && !t.Retains(s) {
 		return dim.Write{Row: s.Stored, Delete: true}
 	}
 	values := make([]cdc.Value, len(t.RowLayout.Columns))

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/dimflow/dimflow/cdc"
 	"github.com/dimflow/dimflow/cdc/dim"
@@ -21,11 +22,23 @@ type State struct {
 
 	feeder   *cdc.Table // the first that has the key, whether or not the rules keep its row
 	retained bool       // by the job's step, though no feeder has the key
+	spared   bool       // as it may be of a feeder that is out of reach
 	rejected error      // by the job's step
 }
 
 // Read returns the states of distinct keys.
 func (t *Table) Read(ctx context.Context, keys [][]string) ([]State, error) {
+	states, err := t.readStored(ctx, keys)
+	if err != nil {
+		return nil, err
+	}
+	return states, t.addSources(ctx, states)
+}
+
+// InSource reports whether MySQL has the key, whether or not the rules keep its row.
+func (s *State) InSource() bool { return s.feeder != nil }
+
+func (t *Table) readStored(ctx context.Context, keys [][]string) ([]State, error) {
 	stored, err := t.FindStored(ctx, keys)
 	if err != nil {
 		return nil, err
@@ -34,7 +47,7 @@ func (t *Table) Read(ctx context.Context, keys [][]string) ([]State, error) {
 	for i, key := range keys {
 		states[i] = State{Key: key, Stored: stored[rowkey.Of(key)]}
 	}
-	return states, t.addSources(ctx, states)
+	return states, nil
 }
 
 // FindStored returns rows by rowkey.Of their keys.
@@ -52,6 +65,31 @@ func (t *Table) FindStored(ctx context.Context, keys [][]string) (map[string]cdc
 		byKey[rowkey.Of(dim.Key(row))] = row
 	}
 	return byKey, err
+}
+
+// KeysWith returns the distinct keys of the rows, on either side, whose columns have one of some tuples.
+func (t *Table) KeysWith(ctx context.Context, by []string, values [][]string) (keys [][]string, err error) {
+	var rows []cdc.Row
+	if slices.EqualFunc(by, t.Key, strings.EqualFold) {
+		keys = slices.Clone(values)
+	} else {
+		err = t.sides.Do(ctx, "read "+t.Name, func() (err error) {
+			rows, err = t.sides.Store.Find(ctx, t.Name, by, values)
+			return err
+		})
+		for i := 0; i < len(t.feeders) && err == nil; i++ {
+			var more []cdc.Row
+			more, err = t.sides.FindSource(ctx, t.feeders[i], by, values)
+			rows = append(rows, more...)
+		}
+	}
+	for _, row := range rows {
+		if key, whole := KeyOf(row, t.Key); whole {
+			keys = append(keys, key)
+		}
+	}
+	slices.SortFunc(keys, slices.Compare)
+	return slices.CompactFunc(keys, slices.Equal), err
 }
 
 // StoredPage returns the states of up to limit stored rows past a key. Fewer mean the table's end.
@@ -83,8 +121,8 @@ type SourcePage struct {
 // WalkSources seeks each of MySQL's rows in the store, up to limit at a time.
 func (t *Table) WalkSources(ctx context.Context, limit int, visit func(SourcePage) error) error {
 	for _, feeder := range t.feeders {
-		err := t.sides.Do(ctx, "read "+feeder.String(), func() error {
-			return t.sides.Upstream.Scan(ctx, feeder, InPages(limit, func(rows []cdc.Row) error {
+		err := t.sides.readSource(ctx, feeder, func(current *cdc.Table) error {
+			return t.sides.Upstream.Scan(ctx, current, InPages(limit, func(rows []cdc.Row) error {
 				page, err := t.sourcePage(ctx, feeder, rows)
 				if err != nil {
 					return err
@@ -140,7 +178,10 @@ func (t *Table) addSources(ctx context.Context, states []State) error {
 			return err
 		}
 	}
-	return t.sides.Do(ctx, "run the job's step", func() error { return t.judge(ctx, states, byKey, found) })
+	if err := t.sides.Do(ctx, "run the job's step", func() error { return t.judge(ctx, states, byKey, found) }); err != nil {
+		return err
+	}
+	return t.spare(ctx, states)
 }
 
 // judge puts the rows that were found in each feeder through the pipeline.

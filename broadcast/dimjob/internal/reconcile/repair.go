@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/dimflow/dimflow/broadcast/dimjob/internal/ledger"
 	"github.com/dimflow/dimflow/cdc"
 	"github.com/dimflow/dimflow/cdc/dim"
 	"github.com/dimflow/dimflow/internal/util/pause"
@@ -25,8 +26,9 @@ const (
 )
 
 var (
-	errUndone     = errors.New("another writer keeps undoing the repair: stop the Java job, or let the job catch up")
-	errUnfinished = errors.New("the repair was cut short, and the row may be out of date: run it again")
+	// ErrUndone is the one failure of a fix that another try may mend.
+	ErrUndone     = errors.New("another writer keeps undoing the repair: stop the Java job, or let the job catch up")
+	errUnfinished = errors.New("the repair was cut short, and the row may be out of date until the job or another repair has checked it")
 )
 
 // Fix is the repair of one key.
@@ -67,49 +69,71 @@ func unfinished(fixes []*Fix) []*Fix {
 // converge reads and writes alternately. A key is safe once a read that started
 // after its last write agrees: whatever changes later, the job writes later.
 func (t *Table) converge(ctx context.Context, fixes []*Fix) error {
+	if len(fixes) > 0 && !t.defined {
+		if _, err := t.sides.Define(ctx, t.Table); err != nil {
+			return err
+		}
+		t.exists, t.defined = true, true
+	}
 	for round := 0; ; round++ {
 		if fixes = unfinished(fixes); len(fixes) == 0 {
 			return nil
 		}
-		states, err := t.reread(ctx, fixes, round >= eagerWrites)
-		if err != nil {
-			return err
-		}
-		var writing []*Fix
-		for i, f := range fixes {
-			if t.decide(f, &states[i]) {
-				writing = append(writing, f)
-			}
-		}
-		if err := t.write(ctx, writing); err != nil {
+		// A write that fails is not repeated, as its rows may be out of date by then.
+		if err := t.sides.Do(ctx, "write to "+t.Name, func() error { return t.round(ctx, unfinished(fixes), round >= eagerWrites) }); err != nil {
 			return err
 		}
 	}
 }
 
-// reread returns the keys' states. A row that changes faster than it can be
-// written would never agree. So with watch it reads twice, and ends the fix of a
-// row that changed in between, as the job will then write it.
-func (t *Table) reread(ctx context.Context, fixes []*Fix, watch bool) ([]State, error) {
+// round reads the keys, and writes those that differ. A row that changes faster
+// than it can be written would never agree. So with watch it reads twice, and ends
+// the fix of a row that changed in between, as the job will then write it.
+func (t *Table) round(ctx context.Context, fixes []*Fix, watch bool) error {
 	keys := make([][]string, len(fixes))
 	for i, f := range fixes {
 		keys[i] = f.Key
 	}
-	first, err := t.Read(ctx, keys)
-	if err != nil || !watch {
-		return first, err
+	ctx, states, err := t.readFenced(ctx, keys)
+	if err == nil && watch {
+		first := states
+		if err = pause.For(ctx, watchTime); err == nil {
+			ctx, states, err = t.readFenced(ctx, keys)
+		}
+		for i := 0; i < len(fixes) && err == nil; i++ {
+			fixes[i].done = t.overtaken(fixes[i], &first[i], &states[i])
+		}
 	}
-	if err := pause.For(ctx, watchTime); err != nil {
-		return nil, err
-	}
-	second, err := t.Read(ctx, keys)
 	if err != nil {
-		return nil, err
+		return err
 	}
+	var writing []*Fix
 	for i, f := range fixes {
-		f.done = t.overtaken(f, &first[i], &second[i])
+		if s := &states[i]; t.decide(f, s) {
+			if writing = append(writing, f); t.owners != nil && len(s.Sources) > 0 {
+				t.owners.Set(ledger.RowID(t.Name, s.Key), s.feeder.String())
+			}
+		}
 	}
-	return second, nil
+	return t.write(ctx, writing)
+}
+
+// readFenced also returns the context to write in. Its fence is raised before
+// MySQL is read, so that no write of it can hide one of a newer row.
+func (t *Table) readFenced(ctx context.Context, keys [][]string) (context.Context, []State, error) {
+	states, err := t.readStored(ctx, keys)
+	if err != nil {
+		return ctx, nil, err
+	}
+	fence, err := t.Prepare(ctx, keys)
+	if err != nil {
+		return ctx, nil, err
+	}
+	ctx = dim.WithFence(ctx, fence)
+	if _, err := t.sides.Store.Apply(ctx, nil); err != nil {
+		return ctx, nil, err
+	}
+	return ctx, states, t.addSources(ctx, states)
 }
 
 // overtaken reports whether some columns of a write are out of date, and MySQL
@@ -143,7 +167,7 @@ func (t *Table) decide(f *Fix, s *State) bool {
 		f.undone++
 	}
 	if f.Err = t.Refusal(s); f.Err == nil && f.undone > maxUndone {
-		f.Err = errUndone
+		f.Err = ErrUndone
 	}
 	if f.done = f.Err != nil; !f.done {
 		f.written = t.correction(s)
@@ -155,22 +179,20 @@ func (t *Table) write(ctx context.Context, fixes []*Fix) error {
 	if len(fixes) == 0 {
 		return nil
 	}
-	if !t.defined {
-		if _, err := t.sides.Define(ctx, t.Table); err != nil {
+	if t.owners != nil {
+		if err := t.owners.Flush(ctx); err != nil {
 			return err
 		}
-		t.exists, t.defined = true, true
 	}
 	writes := make([]dim.Write, len(fixes))
 	for i, f := range fixes {
 		writes[i] = f.written
 	}
-	var refusals []dim.Refusal
-	err := t.sides.Do(ctx, "write to "+t.Name, func() (err error) {
-		refusals, err = t.sides.Store.Apply(ctx, writes)
-		return err
-	})
+	refusals, err := t.sides.Store.Apply(ctx, writes)
 	if err != nil {
+		for _, f := range fixes {
+			f.undone = -1 // The next read must not take this write for undone.
+		}
 		return err
 	}
 	for _, r := range refusals {

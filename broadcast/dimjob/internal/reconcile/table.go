@@ -1,97 +1,61 @@
-// Package reconcile compares a dimension table with what the rules make of
-// MySQL, key by key, and corrects it while the job writes it too.
-//
-// MySQL and the stores sort keys differently, so the two sides cannot be merged.
-// Each is walked in turn, and its keys are sought in the other.
 package reconcile
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"log/slog"
+	"slices"
 
+	"github.com/dimflow/dimflow/broadcast/dimjob/internal/ledger"
 	"github.com/dimflow/dimflow/broadcast/tableprocess"
 	"github.com/dimflow/dimflow/cdc"
 	"github.com/dimflow/dimflow/cdc/dim"
+	"github.com/dimflow/dimflow/internal/util/rowkey"
 )
-
-// Sides are the store and MySQL, with the policy for their outages.
-type Sides struct {
-	Store       dim.Writer
-	Upstream    dim.Upstream
-	KeepDeleted bool
-	Retry       cdc.RetryPolicy
-	Logger      *slog.Logger
-}
-
-// Do makes attempts under the retry policy.
-func (s *Sides) Do(ctx context.Context, what string, attempt func() error) error {
-	return s.Retry.Do(ctx, s.Logger, what, attempt)
-}
-
-// SourceTables returns MySQL's tables, or none if there is no upstream.
-func (s *Sides) SourceTables(ctx context.Context) (tables []*cdc.Table, err error) {
-	if s.Upstream == nil {
-		return nil, nil
-	}
-	err = s.Do(ctx, "list the source tables", func() (err error) {
-		tables, err = s.Upstream.Tables(ctx)
-		return err
-	})
-	return tables, err
-}
-
-// FindSource returns the rows of a table in MySQL that have one of some tuples.
-func (s *Sides) FindSource(ctx context.Context, table *cdc.Table, by []string, values [][]string) (rows []cdc.Row, err error) {
-	err = s.Do(ctx, "read "+table.String(), func() (err error) {
-		rows, err = s.Upstream.Find(ctx, table, by, values)
-		return err
-	})
-	return rows, err
-}
-
-// Describe returns a table as the store has it, or the zero Table if it has none.
-func (s *Sides) Describe(ctx context.Context, name string) (stored dim.Table, err error) {
-	err = s.Do(ctx, "describe "+name, func() (err error) {
-		stored, err = s.Store.Describe(ctx, name)
-		return err
-	})
-	if errors.Is(err, dim.ErrNoTable) {
-		return dim.Table{}, nil
-	}
-	return stored, err
-}
-
-// Define creates a table, or adds the columns that it lacks.
-func (s *Sides) Define(ctx context.Context, wanted dim.Table) (stored dim.Table, err error) {
-	err = s.Do(ctx, "define "+wanted.Name, func() (err error) {
-		stored, err = s.Store.Define(ctx, wanted)
-		return err
-	})
-	return stored, err
-}
 
 // Table is one dimension with the source tables that feed it. One goroutine uses it.
 type Table struct {
 	*tableprocess.Dimension
-	sides   *Sides
-	router  *tableprocess.Router
-	feeders []*cdc.Table
-	exists  bool
-	defined bool // the store has all the rules' columns
+
+	// Unmatched are the rules that take no table in reach.
+	Unmatched []tableprocess.Rule
+
+	// Lacks names the recorded feeders that are out of reach. Their rows would pass
+	// for extra, so a row that may be theirs is spared: with SpareAll, any row.
+	Lacks    []string
+	SpareAll bool
+
+	// Undecided says that a row was spared, and may yet be extra.
+	Undecided bool
+
+	// Prepare is called by Repair, which needs it, between each read of the store
+	// and that of MySQL. It returns a new pinned fence.
+	Prepare func(ctx context.Context, keys [][]string) (*dim.Fence, error)
+
+	sides    *Sides
+	router   *tableprocess.Router
+	feeders  []*cdc.Table
+	others   []*cdc.Table // that may have fed it before there was a ledger
+	recorded []ledger.Feeder
+	owners   *ledger.Owners // nil unless they are kept
+	gone     []string       // columns that a feeder lacks
+	exists   bool
+	defined  bool // the store has all the rules' columns
 }
 
 // Table returns a dimension of router, which the store has as stored. It fails
-// if the table cannot be judged: with a rule's rows out of sight, they would pass
-// for extra, and a repair would delete them.
-func (s *Sides) Table(router *tableprocess.Router, name string, stored dim.Table, sources []*cdc.Table) (*Table, error) {
-	t := &Table{Dimension: router.Dimension(name), sides: s, router: router, exists: stored.Name != ""}
-	t.defined = len(stored.Columns) == len(t.RowLayout.Columns)
+// if no row of a feeder could be found by its key.
+func (s *Sides) Table(router *tableprocess.Router, name string, stored dim.Table, v *ledger.View, reach *ledger.Reach) (*Table, error) {
+	t := &Table{Dimension: router.Dimension(name), sides: s, router: router, recorded: v.Feeders(name), exists: stored.Name != ""}
+	t.defined = !slices.ContainsFunc(t.Columns, func(column string) bool { return !slices.Contains(stored.Columns, column) })
+	t.Lacks = reach.Lacks(router, t.recorded)
+	if ledger.IsTracked(t.recorded) {
+		t.owners = ledger.NewOwners(s.Store)
+	}
+	adopted := v.IsAdopted(name)
 	for _, rule := range t.Rules {
-		feeders := router.Feeders(rule, sources)
+		feeders := router.Feeders(rule, reach.Tables)
 		if len(feeders) == 0 {
-			return nil, fmt.Errorf("the source has no table %s: check the source's database, or delete the rule", rule.SourceTable)
+			t.Unmatched, t.SpareAll = append(t.Unmatched, rule), t.SpareAll || adopted
 		}
 		for _, feeder := range feeders {
 			for _, bad := range router.Check(feeder) {
@@ -99,8 +63,103 @@ func (s *Sides) Table(router *tableprocess.Router, name string, stored dim.Table
 					return nil, bad
 				}
 			}
+			t.gone = append(t.gone, rule.Lacking(feeder)...)
 		}
-		t.feeders = append(t.feeders, feeders...)
+		if t.feeders = append(t.feeders, feeders...); adopted {
+			t.others = append(t.others, router.Feeders(rule, reach.Others)...)
+		}
 	}
+	t.others = slices.DeleteFunc(t.others, func(other *cdc.Table) bool { return len(router.Check(other)) > 0 })
 	return t, nil
+}
+
+// Feeders returns the source tables in reach.
+func (t *Table) Feeders() []*cdc.Table { return t.feeders }
+
+// spare marks the stored rows that no feeder in reach has, and another may.
+func (t *Table) spare(ctx context.Context, states []State) error {
+	if !t.SpareAll && len(t.Lacks)+len(t.others) == 0 {
+		return nil
+	}
+	var extra []*State
+	var keys [][]string
+	var ids []string
+	for i := range states {
+		if s := &states[i]; len(s.Sources) == 0 && !s.Stored.IsZero() && !t.Retains(s) {
+			extra, keys, ids = append(extra, s), append(keys, s.Key), append(ids, ledger.RowID(t.Name, s.Key))
+		}
+	}
+	if len(extra) == 0 {
+		return nil
+	}
+	var owners map[string]string
+	err := t.sides.Do(ctx, "read the rows' owners", func() (err error) {
+		if t.owners != nil {
+			owners, err = t.owners.Find(ctx, ids)
+		}
+		return err
+	})
+	elsewhere := map[string]bool{}
+	for i := 0; i < len(t.others) && err == nil; i++ {
+		var rows []cdc.Row
+		rows, err = t.sides.FindSource(ctx, t.others[i], t.Key, keys)
+		for _, row := range rows {
+			key, _ := KeyOf(row, t.Key)
+			elsewhere[rowkey.Of(key)] = true
+		}
+	}
+	isLacking := func(name string) bool { return slices.Contains(t.Lacks, name) }
+	for i, s := range extra {
+		suspects := ledger.Suspects(t.recorded, owners[ids[i]])
+		s.spared = t.SpareAll || elsewhere[rowkey.Of(s.Key)] || slices.ContainsFunc(suspects, isLacking)
+		theirs := len(suspects) > 0 && len(slices.DeleteFunc(suspects, isLacking)) == 0
+		t.Undecided = t.Undecided || s.spared && !theirs
+	}
+	return err
+}
+
+// GoneColumns returns the rules that keep a column which still holds values, and
+// which none of their tables has any more. It calls pace after each page.
+func (t *Table) GoneColumns(ctx context.Context, limit int, pace func(rows int) error) (bad []*tableprocess.RuleError, err error) {
+	for _, rule := range t.Rules {
+		feeders := t.router.Feeders(rule, t.feeders)
+		if len(feeders) == 0 {
+			continue
+		}
+		lacking := rule.Lacking(feeders[0])
+		for _, feeder := range feeders[1:] {
+			lacking = slices.DeleteFunc(lacking, func(name string) bool { return feeder.Index(name) >= 0 })
+		}
+		held, err := t.firstHeld(ctx, lacking, limit, pace)
+		if err != nil {
+			return nil, err
+		} else if held != "" {
+			bad = append(bad, &tableprocess.RuleError{Rule: rule, Err: fmt.Errorf(
+				"%s no longer has the column %s, so its stored values are left as they were: correct sink_columns", feeders[0], held)})
+		}
+	}
+	return bad, nil
+}
+
+// firstHeld returns one of columns that has a stored value which nothing supplies, not even the Step.
+func (t *Table) firstHeld(ctx context.Context, columns []string, limit int, pace func(int) error) (string, error) {
+	for after := []string(nil); len(columns) > 0; {
+		states, err := t.StoredPage(ctx, after, limit)
+		if err == nil {
+			err = pace(len(states))
+		}
+		for i := 0; i < len(states) && err == nil; i++ {
+			for _, name := range columns {
+				supplied := slices.ContainsFunc(states[i].Sources, func(row cdc.Row) bool { return !row.Get(name).IsAbsent() })
+				if len(states[i].Sources) > 0 && !supplied && states[i].Stored.Get(name).Kind() > cdc.KindNull {
+					return name, nil
+				}
+			}
+		}
+		if err != nil || len(states) < limit {
+			return "", err
+		}
+		after = states[len(states)-1].Key
+	}
+	return "", nil
 }

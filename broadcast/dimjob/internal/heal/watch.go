@@ -1,0 +1,109 @@
+package heal
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/dimflow/dimflow/broadcast/dimjob/internal/ledger"
+	"github.com/dimflow/dimflow/cdc/dim"
+	"github.com/dimflow/dimflow/internal/util/pause"
+)
+
+const (
+	// A bookmark is large, and one that is old only makes a restart read more of the log.
+	bookmarkInterval = 30 * time.Second
+
+	afterWatchFailure = time.Minute
+)
+
+// watch turns what a topic leaves out, and the upstream's log shows, into debts.
+type watch struct {
+	*term
+	savedAt time.Time
+
+	currentAt atomic.Pointer[time.Time] // nil before the first sighting
+	blind     atomic.Bool
+}
+
+func newWatch(t *term) *watch {
+	w := &watch{term: t}
+	w.blind.Store(t.Watcher == nil || t.claim.Direct)
+	return w
+}
+
+func (w *watch) run(ctx context.Context) {
+	if w.Watcher == nil && !w.claim.Direct {
+		w.fail(errors.New("the upstream is no dim.Watcher: set the job's Config.Watcher"))
+		return
+	}
+	for !w.claim.Direct && ctx.Err() == nil {
+		var bookmark []byte
+		err := w.Do(ctx, "read the ledger", func() (err error) {
+			bookmark, err = w.Ledger.Bookmark(ctx, w.claim.Job)
+			return err
+		})
+		if err == nil {
+			wanted := func(database, table string) bool { return w.Router().Wants(database, table) }
+			err = w.Watcher.Watch(ctx, bookmark, wanted, func(s dim.Sighting) error { return w.record(ctx, s) })
+		}
+		if ctx.Err() == nil {
+			w.fail(err)
+			_ = pause.For(ctx, afterWatchFailure)
+		}
+	}
+}
+
+func (w *watch) fail(err error) {
+	w.blind.Store(true)
+	w.update(func(s *Status) { s.Unwatched = err })
+	w.Logger.Error("cannot follow the upstream's log, so DDL, TRUNCATE and cascades are not seen", "error", err)
+}
+
+// await returns once all that happened before a time is recorded, or cannot be.
+func (w *watch) await(ctx context.Context, at time.Time) {
+	for ctx.Err() == nil && !w.blind.Load() {
+		if current := w.currentAt.Load(); current != nil && !current.Before(at) {
+			return
+		}
+		_ = pause.For(ctx, 20*time.Millisecond)
+	}
+}
+
+func (w *watch) record(ctx context.Context, s dim.Sighting) error {
+	v, router := w.Ledger.View(), w.Router()
+	shown := v.Databases(w.claim.Job)
+	var edit ledger.Edit
+	for i := range s.Changes {
+		c := &s.Changes[i]
+		debts, marks := ledger.ForUnlogged(v, router, c)
+		edit.Put = append(edit.Put, marks...)
+		if w.Named || len(shown) == 0 || slices.Contains(shown, c.Table.Database) {
+			for _, d := range debts {
+				edit.Put = append(edit.Put, d)
+			}
+		}
+	}
+	// The debts come first, as a store may write only some of an edit.
+	if err := w.write(ctx, edit); err != nil {
+		return err
+	}
+	if len(edit.Put) > 0 || time.Since(w.savedAt) > bookmarkInterval || w.finishing() {
+		bookmark, err := s.Bookmark()
+		if err == nil {
+			err = w.write(ctx, ledger.Edit{Bookmarks: map[string][]byte{w.claim.Job: bookmark}})
+		}
+		if err != nil {
+			return err
+		}
+		w.savedAt = time.Now()
+	}
+	if last := w.currentAt.Load(); last == nil || s.CurrentAt.After(*last) {
+		w.currentAt.Store(&s.CurrentAt)
+	}
+	w.blind.Store(false)
+	w.update(func(s *Status) { s.Unwatched = nil })
+	return nil
+}
