@@ -14,32 +14,27 @@ import (
 func replay(p *program) func(context.Context) error {
 	p.repairFlags()
 	p.app.Flags.StringVar(&p.app.At.DeadLetters, "dead-letters", "", "the `address` of the dead letters: a file, - or kafka://")
-	p.app.FormatFlag()
+	p.app.FormatFlags()
 	return func(ctx context.Context) error {
 		if err := p.requireSource(); err != nil {
 			return err
 		}
-		letters, err := p.openLetters()
-		if err != nil {
-			return err
+		if p.app.At.DeadLetters == "" {
+			return cli.Usagef("-dead-letters is required: the file or kafka:// address that the job had")
 		}
 		if err := p.openRepair(ctx); err != nil {
 			return err
 		}
+		decoder, err := p.app.Open.Decoder(p.audit.Upstream)
+		if err != nil {
+			return err
+		}
+		letters, err := p.app.Open.Messages(p.app.At.DeadLetters, jsonl.DeadLetterDecoder(decoder))
+		if err != nil {
+			return cli.OfFlag("dead-letters", err)
+		}
 		return p.replay(ctx, letters)
 	}
-}
-
-func (p *program) openLetters() (cdc.Source, error) {
-	if p.app.At.DeadLetters == "" {
-		return nil, cli.Usagef("-dead-letters is required: the file or kafka:// address that the job had")
-	}
-	decoder, err := p.app.Open.Decoder()
-	if err != nil {
-		return nil, err
-	}
-	letters, err := p.app.Open.Messages(p.app.At.DeadLetters, jsonl.DeadLetterDecoder(decoder))
-	return letters, cli.OfFlag("dead-letters", err)
 }
 
 func (p *program) replay(ctx context.Context, letters cdc.Source) error {

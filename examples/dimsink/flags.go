@@ -26,7 +26,7 @@ func newProgram() *program {
 	app.Open.Patient = true
 	app.RetryFlag(0)
 	app.OnceFlag()
-	app.FormatFlag()
+	app.FormatFlags()
 	app.MySQLFlags()
 	app.RulesFlag()
 	app.RoutingFlags(&p.job.Routing)

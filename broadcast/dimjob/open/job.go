@@ -103,7 +103,7 @@ func (o *Opener) jobSource(ctx context.Context, at Addresses, config *dimjob.Con
 	if err := o.jobUpstream(ctx, at, config); err != nil || at.Source == "" {
 		return err
 	}
-	decoder, err := o.Decoder()
+	decoder, err := o.Decoder(config.Upstream)
 	if err == nil {
 		config.Source, err = o.Messages(at.Source, decoder)
 	}

@@ -36,6 +36,11 @@ type Opener struct {
 	// Format is that of a file's or a topic's messages: maxwell, the default, debezium or canal.
 	Format string
 
+	// ValuesAsWritten passes on the values of Debezium's messages with no schema as they
+	// are: a DECIMAL in base64, a DATE as a number. By default their types are the
+	// upstream's, and with no upstream such a value is a [cdc.ErrDecoderConfig].
+	ValuesAsWritten bool
+
 	// Startup says where a source with no position begins, as the text of a
 	// [kafkacdc.Startup] or a [mysqlcdc.Startup].
 	Startup string

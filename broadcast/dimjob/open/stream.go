@@ -7,19 +7,24 @@ import (
 
 	"github.com/dimflow/dimflow/cdc"
 	"github.com/dimflow/dimflow/cdc/canaljson"
+	"github.com/dimflow/dimflow/cdc/dim"
 	"github.com/dimflow/dimflow/cdc/jsonl"
 	"github.com/dimflow/dimflow/cdc/kafkacdc"
 	"github.com/dimflow/dimflow/debezium"
 	"github.com/dimflow/dimflow/maxwell"
 )
 
-// Decoder returns the decoder of Format.
-func (o *Opener) Decoder() (cdc.Decoder, error) {
+// Decoder returns the decoder of Format. Upstream, which may be nil, tells the
+// types of Debezium's messages that have no schema.
+func (o *Opener) Decoder(upstream dim.Upstream) (cdc.Decoder, error) {
 	switch strings.ToLower(o.Format) {
 	case "maxwell", "":
 		return maxwell.NewDecoder(maxwell.DecoderConfig{}), nil
 	case "debezium":
-		return debezium.NewDecoder(debezium.DecoderConfig{}), nil
+		if o.ValuesAsWritten {
+			return debezium.NewDecoder(debezium.DecoderConfig{}), nil
+		}
+		return debezium.NewDecoder(debezium.DecoderConfig{Upstream: upstream, RequireTypes: true, Retry: o.Retry, Logger: o.Logger}), nil
 	case "canal":
 		return canaljson.NewDecoder(canaljson.DecoderConfig{}), nil
 	default:

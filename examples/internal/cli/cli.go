@@ -146,6 +146,10 @@ func (a *App) advise(err error) error {
 	if wrong, ok := errors.AsType[*cdc.FormatError](err); ok && a.Flags.Lookup("format") != nil {
 		return fmt.Errorf("%w\nRun it with -format %s", err, wrong.Got)
 	}
+	if errors.Is(err, cdc.ErrDecoderConfig) && a.Flags.Lookup("upstream") != nil {
+		return fmt.Errorf("%w\nNothing is lost. Add -upstream mysql://user:password@host:3306 to read the types there, "+
+			"have the producer send its schema, or add -values-as-written to store such values as they are", err)
+	}
 	if _, ok := errors.AsType[cdc.Rejects](err); ok && a.Flags.Lookup("dead-letters") != nil && a.At.DeadLetters == "" {
 		return fmt.Errorf("%w\nNothing is lost. Correct the record, or add -dead-letters FILE to set such records aside and go on", err)
 	}
@@ -162,7 +166,7 @@ func OfFlag(name string, err error) error {
 
 // Source opens the messages of -source, or the bundled sample if there is none.
 func (a *App) Source() (cdc.Source, error) {
-	decoder, err := a.Open.Decoder()
+	decoder, err := a.Open.Decoder(nil)
 	if err != nil {
 		return nil, err
 	}

@@ -22,9 +22,10 @@ func (a *App) OnceFlag() {
 	a.Flags.BoolVar(&a.Open.Once, "once", false, "stop after what the source held at the start")
 }
 
-// FormatFlag adds -format, for a program that reads messages.
-func (a *App) FormatFlag() {
+// FormatFlags adds the flags that say how to read messages.
+func (a *App) FormatFlags() {
 	a.Flags.StringVar(&a.Open.Format, "format", "maxwell", "the messages' `format`: maxwell, debezium or canal")
+	a.Flags.BoolVar(&a.Open.ValuesAsWritten, "values-as-written", false, "debezium with no schema: keep decimals in base64 and dates as numbers")
 }
 
 // RulesFlag adds -rules.

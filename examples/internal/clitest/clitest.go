@@ -108,6 +108,16 @@ func (p *Process) Kill() {
 	<-p.exited
 }
 
+// Ended reports whether the process has ended.
+func (p *Process) Ended() bool {
+	select {
+	case <-p.exited:
+		return true
+	default:
+		return false
+	}
+}
+
 // Until waits for a condition, and fails the test if the process ends first.
 func (p *Process) Until(what string, condition func() bool) {
 	p.t.Helper()
