@@ -2,6 +2,7 @@ package dimjob
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 	"sync/atomic"
@@ -12,6 +13,9 @@ import (
 	"github.com/dimflow/dimflow/cdc"
 	"github.com/dimflow/dimflow/cdc/dim"
 )
+
+// ErrChangesLost stops a job that has no [Config.Upstream] at a gap in its stream.
+var ErrChangesLost = errors.New("changes are lost")
 
 // wholeStream is the claim of a source that tells none.
 var wholeStream = &cdc.Claim{Total: 1, Parts: []cdc.Part{{}}}
@@ -73,7 +77,7 @@ func (t *tenure) begin(ctx context.Context, claim *cdc.Claim, set *ruleSet) erro
 	case loss == nil || loss.Doubtful && t.books.Upstream == nil:
 		return nil
 	case loss.InStream && t.books.Upstream == nil:
-		return fmt.Errorf("changes are lost: %s. Give the job an upstream, and it heals its tables from MySQL", loss.Cause)
+		return fmt.Errorf("%w: %s. Give the job an upstream, and it heals its tables from MySQL", ErrChangesLost, loss.Cause)
 	default:
 		// A table that is still to be loaded for the first time has lost nothing.
 		unloaded := func(table table) bool {

@@ -40,6 +40,7 @@ func newProgram() *program {
 	f.StringVar(&app.At.DeadLetters, "dead-letters", "", "a file or kafka:// `address` for the records that cannot be read or stored (default stop)")
 	f.BoolVar(&p.job.Routing.AbsentIsNull, "absent-is-null", false, "read an absent column as NULL, for a Maxwell with output_nulls=false")
 	f.BoolVar(&p.job.KeepDeleted, "keep-deleted", false, "leave deleted rows in the store, as the Java job does")
+	f.IntVar(&p.job.HealRate, "heal-rate", dimjob.DefaultHealRate, "the most `rows` that healing compares with MySQL in a second")
 	f.IntVar(&p.job.Workers, "workers", 1, "how many `goroutines` route a batch")
 	f.DurationVar(&p.job.FlushInterval, "flush-interval", time.Second, "the longest that a backlog defers a flush")
 	f.IntVar(&p.job.FlushKeys, "flush-keys", 10_000, "how many distinct `keys` end a flush early")

@@ -3,9 +3,11 @@ package main
 import (
 	"context"
 	"fmt"
+	"io"
 	"os"
 	"strings"
 	"text/tabwriter"
+	"time"
 
 	"github.com/dimflow/dimflow/broadcast/dimjob"
 	"github.com/dimflow/dimflow/broadcast/dimjob/open"
@@ -49,6 +51,7 @@ func (p *program) summarize(ctx context.Context, job *open.Job) error {
 	}
 	fmt.Fprintf(table, "%d changes made %d writes to %d tables. Skipped: %d with no rule, %d of other databases. Dead letters: %d.\n",
 		totalChanges(stats), stats.Store.Writes, len(stats.Tables), stats.SkippedNoRule, stats.SkippedDatabase, stats.DeadLetters)
+	summarizeHealing(table, stats)
 	if len(stats.NeedBootstrap) > 0 && open.Scheme(p.app.At.Source) == "kafka" {
 		fmt.Fprintf(table, "These tables need dimctl bootstrap: %s\n", strings.Join(stats.NeedBootstrap, " "))
 	}
@@ -56,4 +59,21 @@ func (p *program) summarize(ctx context.Context, job *open.Job) error {
 		fmt.Fprintln(table, "\nThe tables are in dim.db. Next, join the sample's orders with them:\n  go run ./examples/dwdenrich")
 	}
 	return table.Flush()
+}
+
+func summarizeHealing(out io.Writer, stats dimjob.Stats) {
+	if stats.Healed > 0 {
+		fmt.Fprintf(out, "Healed %d rows from MySQL.\n", stats.Healed)
+	}
+	if len(stats.Owed) == 0 {
+		return
+	}
+	fmt.Fprintln(out, "These tables are still owed a check against MySQL, which a run with an -upstream that has their sources makes:")
+	listed := map[string]bool{}
+	for _, debt := range stats.Owed { // The oldest of each.
+		if !listed[debt.Table] {
+			listed[debt.Table] = true
+			fmt.Fprintf(out, "  %s\tsince %s\t%s\n", debt.Table, debt.Since.Format(time.RFC3339), debt.Cause)
+		}
+	}
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"strings"
 
 	"github.com/dimflow/dimflow/broadcast/dimjob"
 	"github.com/dimflow/dimflow/broadcast/tableprocess"
@@ -88,6 +89,10 @@ func (o *Opener) Job(ctx context.Context, at Addresses, config dimjob.Config) (_
 	return job, nil
 }
 
+// typedValues is kept in the store's ledger, so it must never change. A dimension
+// that was written without it may hold raw values, and is healed.
+const typedValues = "+debezium-types"
+
 // jobSource opens the source and the upstream.
 func (o *Opener) jobSource(ctx context.Context, at Addresses, config *dimjob.Config) error {
 	if Scheme(at.Source) == "mysql" {
@@ -102,6 +107,9 @@ func (o *Opener) jobSource(ctx context.Context, at Addresses, config *dimjob.Con
 	}
 	if err := o.jobUpstream(ctx, at, config); err != nil || at.Source == "" {
 		return err
+	}
+	if strings.EqualFold(o.Format, "debezium") && !o.ValuesAsWritten && config.Upstream != nil {
+		config.Version += typedValues
 	}
 	decoder, err := o.Decoder(config.Upstream)
 	if err == nil {

@@ -19,6 +19,7 @@ import (
 
 	"github.com/peterbourgon/ff/v3"
 
+	"github.com/dimflow/dimflow/broadcast/dimjob"
 	"github.com/dimflow/dimflow/broadcast/dimjob/open"
 	"github.com/dimflow/dimflow/cdc"
 	"github.com/dimflow/dimflow/cdc/jsonl"
@@ -149,6 +150,9 @@ func (a *App) advise(err error) error {
 	if errors.Is(err, cdc.ErrDecoderConfig) && a.Flags.Lookup("upstream") != nil {
 		return fmt.Errorf("%w\nNothing is lost. Add -upstream mysql://user:password@host:3306 to read the types there, "+
 			"have the producer send its schema, or add -values-as-written to store such values as they are", err)
+	}
+	if errors.Is(err, dimjob.ErrChangesLost) {
+		return fmt.Errorf("%w\nRun it with -upstream mysql://user:password@host:3306", err)
 	}
 	if _, ok := errors.AsType[cdc.Rejects](err); ok && a.Flags.Lookup("dead-letters") != nil && a.At.DeadLetters == "" {
 		return fmt.Errorf("%w\nNothing is lost. Correct the record, or add -dead-letters FILE to set such records aside and go on", err)
