@@ -34,7 +34,8 @@ func (h *endsHistory) add(now topicEnds) {
 		}
 		past = slices.Delete(past, closest, closest+1)
 	}
-	*h = append(past, now)
+	past = append(past, now)
+	*h = past
 }
 
 // take drops the ends that are reached, and returns the time of the last, or zero.
