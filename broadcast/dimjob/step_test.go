@@ -52,6 +52,10 @@ type counted struct{ cdc.Source }
 // runOnce runs the job from MySQL, behind a wrapper, to the binlog's end.
 func runOnce(r *rig, db testenv.Database, state string, rules ...tableprocess.Rule) {
 	r.t.Helper()
+	require.NoError(r.t, tryOnce(r, db, state, rules...), r.log.String())
+}
+
+func tryOnce(r *rig, db testenv.Database, state string, rules ...tableprocess.Rule) error {
 	checkpoints, err := mysqlcdc.OpenFileStore(state)
 	require.NoError(r.t, err)
 	defer checkpoints.Close()
@@ -59,14 +63,7 @@ func runOnce(r *rig, db testenv.Database, state string, rules ...tableprocess.Ru
 	require.NoError(r.t, err)
 	defer source.Close()
 	r.Source = counted{source}
-	require.NoError(r.t, r.run(rules...), r.log.String())
-}
-
-func newReader(t *testing.T, db testenv.Database) *mysqlcdc.Reader {
-	reader, err := mysqlcdc.NewReader(t.Context(), mysqlcdc.Config{Address: db.URL.String()})
-	require.NoError(t, err)
-	t.Cleanup(func() { _ = reader.Close() })
-	return reader
+	return r.run(rules...)
 }
 
 func TestTheStreamABackfillAndVerifyAgreeOnWhichRowsAStepKeeps(t *testing.T) {
@@ -76,7 +73,7 @@ func TestTheStreamABackfillAndVerifyAgreeOnWhichRowsAStepKeeps(t *testing.T) {
 			db := testenv.NewDatabase(t, testenv.MySQL(t))
 			testenv.Exec(t, db.DB, "CREATE TABLE t (id INT PRIMARY KEY, status TEXT); CREATE VIEW kept AS SELECT * FROM t WHERE status = 'open'")
 			streamed, backfilled, state, theRule := newRig(t), newRig(t), t.TempDir(), rule("t", "dim_t", "id,status")
-			streamed.Step, backfilled.Step, streamed.Upstream = step, step, newReader(t, db)
+			streamed.Step, backfilled.Step, streamed.Upstream = step, step, readerOf(t, db)
 			runOnce(streamed, db, state, theRule)
 
 			random := rand.New(rand.NewPCG(1, 2))
