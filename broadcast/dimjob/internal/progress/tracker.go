@@ -112,7 +112,7 @@ func skipped(part cdc.Part, last ledger.Part, wasKnown bool, v *ledger.View) *Lo
 			return nil // Another group has stored all before it.
 		}
 	}
-	if part.Start.Offset == 0 {
+	if part.Start.Offset == 0 || part.Start.Medium == cdc.InFile && part.Start.Offset == 1 {
 		return nil
 	}
 	return &Loss{Cause: cause, Doubtful: true}
