@@ -1,6 +1,7 @@
 package dimjob
 
 import (
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -14,9 +15,10 @@ import (
 const maxDoubted = 10_000
 
 const (
-	causeSharedKey = "a row was deleted, and another may have its key"
-	causeNewKey    = "a row was given a new key, which the stream does not order with its other changes"
-	causeLate      = "a change came that is older than DDL, a TRUNCATE or a cascade"
+	causeSharedKey  = "a row was deleted, and another may have its key"
+	causeNewKey     = "a row was given a new key, which the stream does not order with its other changes"
+	causeUnreadable = "a record could not be read"
+	causeLate       = "a change came that is older than DDL, a TRUNCATE or a cascade"
 )
 
 // newDebts collects the work that the changes since the last flush call for. It
@@ -87,6 +89,21 @@ func (n *newDebts) doubt(f *feed, cause string, at time.Time, rows ...cdc.Row) {
 				key[i] = strings.Clone(key[i])
 			}
 			d.Values = append(d.Values, key)
+		}
+	}
+}
+
+// unreadable owes every dimension a check, as a record that cannot be read may have been any row's.
+func (n *newDebts) unreadable(v *ledger.View, set *ruleSet, hasPassed func(ledger.Debt) bool) {
+	covered := map[string]bool{}
+	for _, d := range slices.AppendSeq(v.Debts(""), maps.Values(n.open)) {
+		covered[d.Dimension] = covered[d.Dimension] || d.Cause == causeUnreadable && !hasPassed(d)
+	}
+	for name := range set.tables {
+		if !covered[name] {
+			d := ledger.Recheck(name, causeUnreadable)
+			d.Wait, d.Through = time.Minute, time.Now().Add(time.Minute) // One check then serves a minute of such records.
+			n.owe(d)
 		}
 	}
 }

@@ -1,6 +1,7 @@
 package dimjob_test
 
 import (
+	"strings"
 	"testing"
 	"time"
 
@@ -10,7 +11,9 @@ import (
 	"github.com/dimflow/dimflow/broadcast/dimjob/audit"
 	"github.com/dimflow/dimflow/broadcast/tableprocess"
 	"github.com/dimflow/dimflow/cdc/dim"
+	"github.com/dimflow/dimflow/cdc/jsonl"
 	"github.com/dimflow/dimflow/internal/testenv"
+	"github.com/dimflow/dimflow/maxwell"
 )
 
 // loaded returns a running job whose dim_t has been filled from MySQL.
@@ -162,4 +165,20 @@ func TestARuleThatNoChangeMatchesIsReportedWithNoUpstream(t *testing.T) {
 	require.NoError(t, r.run(xRule, rule("typo", "dim_typo", "id")))
 	assert.Len(t, r.job.Stats().Unmatched, 1)
 	assert.Contains(t, r.log.String(), "source_tables=typo")
+}
+
+func TestAMessageThatCannotBeReadLeavesNoStaleRow(t *testing.T) {
+	p := newTopic(t, twoRows)
+	p.DeadLetters = &p.log
+	run := func(lines string) {
+		source, err := jsonl.NewSource(strings.NewReader(lines), jsonl.SourceConfig{Decoder: maxwell.NewDecoder(maxwell.DecoderConfig{})})
+		require.NoError(t, err)
+		defer source.Close()
+		p.Source = source
+		require.NoError(t, p.run(xRule))
+	}
+	run(`{"database":"` + p.db.Name + `","table":"t","type":"insert","data":{"id":1,"x":"a"}}`)
+	p.exec("DELETE FROM t WHERE id = 1")
+	run(`{"database":"` + p.db.Name + `","table":"t","type":"del`)
+	assert.Equal(t, "ID=2 X=c", p.rows("dim_t"))
 }

@@ -41,6 +41,9 @@ func (w *writer) write(ctx context.Context, batch cdc.Batch) error {
 	if err != nil {
 		return revoked(err)
 	}
+	if len(batch.Rejects) > 0 && w.books.Upstream != nil {
+		w.debts.unreadable(w.books.ledger.View(), v.Value, w.tenure.tracker.HasPassed)
+	}
 	var rejects cdc.Rejects
 	for changes := batch.Changes; ; {
 		n := 0

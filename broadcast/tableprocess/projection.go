@@ -12,8 +12,8 @@ import (
 // What a dimension's column gets, where that is not a source column's value.
 const (
 	notSent = -1 - iota // the rule names it, but these messages lack it
-	gone // the source table has no such column: what it held stays, until the rule is corrected
-	cleared // no rule names it
+	gone                // the source table has no such column: what it held stays, until the rule is corrected
+	cleared             // no rule names it
 	foreign             // it is another rule's, or is to be left alone
 )
 
