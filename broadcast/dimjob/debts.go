@@ -102,7 +102,7 @@ func (n *newDebts) unreadable(v *ledger.View, set *ruleSet, hasPassed func(ledge
 	for name := range set.tables {
 		if !covered[name] {
 			d := ledger.Recheck(name, causeUnreadable)
-			d.Wait, d.Through = time.Minute, time.Now().Add(time.Minute) // One check then serves a minute of such records.
+			d.Wait, d.Through = time.Minute, time.Now() // One check then serves a minute of such records.
 			n.owe(d)
 		}
 	}
