@@ -17,20 +17,23 @@ const alterLockLease = 2 * time.Minute
 // to open the table's regions again.
 //
 // The lock is a sequence, as only one creator of a sequence succeeds. Its start
-// is the time at which it was taken.
+// is the time at which it was taken, by HBase's clock.
 func (d *dialect) withAlterLock(ctx context.Context, table string, alter func() error) error {
-	since51, err := sqlstore.Texts(ctx, d,
-		"SELECT TABLE_NAME FROM SYSTEM.CATALOG WHERE TENANT_ID IS NULL AND TABLE_SCHEM = 'SYSTEM' AND TABLE_NAME = 'CHILD_LINK' LIMIT 1")
+	since51, err := d.since51(ctx)
 	if err != nil {
 		return err
 	}
-	if len(since51) > 0 {
+	if since51 {
 		return alter()
 	}
+	now, _, err := d.readClock(ctx, time.Now)
+	if err != nil {
+		return err
+	}
 	name := table + "_ALTERING"
-	err = d.exec(ctx, "CREATE SEQUENCE "+d.tableName(name)+" START WITH "+strconv.FormatInt(time.Now().Unix(), 10))
+	err = d.exec(ctx, "CREATE SEQUENCE "+d.tableName(name)+" START WITH "+strconv.FormatInt(now/1000, 10))
 	if codeOf(err) == codeSequenceExists {
-		return d.lockIsTaken(ctx, name)
+		return d.lockIsTaken(ctx, name, time.UnixMilli(now))
 	}
 	if err != nil {
 		return err
@@ -44,9 +47,9 @@ func (d *dialect) withAlterLock(ctx context.Context, table string, alter func() 
 }
 
 // lockIsTaken releases a lock that has outlived its lease, and has the engine plan again.
-func (d *dialect) lockIsTaken(ctx context.Context, name string) error {
+func (d *dialect) lockIsTaken(ctx context.Context, name string, now time.Time) error {
 	schema, args := d.inSchema("SEQUENCE_SCHEMA", name)
-	expired := strconv.FormatInt(time.Now().Add(-alterLockLease).Unix(), 10)
+	expired := strconv.FormatInt(now.Add(-alterLockLease).Unix(), 10)
 	stale, err := sqlstore.Texts(ctx, d,
 		`SELECT START_WITH FROM SYSTEM."SEQUENCE" WHERE TENANT_ID IS NULL AND `+schema+" AND SEQUENCE_NAME = ? AND START_WITH < "+expired, args...)
 	if err == nil && len(stale) > 0 {

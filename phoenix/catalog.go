@@ -32,6 +32,17 @@ func (d *dialect) catalog(ctx context.Context, columns, rest string, args ...any
 	return sqlstore.Texts(ctx, d, "SELECT "+columns+" FROM SYSTEM.CATALOG WHERE TENANT_ID IS NULL AND "+schema+rest, args...)
 }
 
+// since51 reports whether Phoenix is of version 5.1 or later, by a table that came with that.
+func (d *dialect) since51(ctx context.Context) (bool, error) {
+	if d.knownSince51.Load() {
+		return true, nil
+	}
+	rows, err := sqlstore.Texts(ctx, d,
+		"SELECT TABLE_NAME FROM SYSTEM.CATALOG WHERE TENANT_ID IS NULL AND TABLE_SCHEM = 'SYSTEM' AND TABLE_NAME = 'CHILD_LINK' LIMIT 1")
+	d.knownSince51.Store(len(rows) > 0)
+	return len(rows) > 0, err
+}
+
 func (d *dialect) Tables(ctx context.Context) (names []string, _ error) {
 	rows, err := d.catalog(ctx, "TABLE_NAME", " AND TABLE_TYPE = 'u' AND COLUMN_NAME IS NULL AND COLUMN_FAMILY IS NULL")
 	for _, row := range rows {

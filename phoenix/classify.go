@@ -28,12 +28,18 @@ const (
 // codesWithSafeDetails are about names and syntax, so their details hold no rows.
 var codesWithSafeDetails = []int{502, 504, 514, 601, 602, 603, 604, codeNoSchema, 1012, 1013}
 
+// codesRefusingAStamp are for Phoenix 5.0, and for a table with a ROW_TIMESTAMP
+// column, an index or transactions.
+var codesRefusingAStamp = []int{518, 901, 903, 1075}
+
 func classOfCode(code int) (class sqlstore.Class, remedy string) {
 	switch code {
 	case 103, 728, 731, 1102, 1108, 2005, 2008, 2010, 6000:
 		return sqlstore.Passing, "check that HBase is up"
 	case 1120, 1121:
 		return sqlstore.Passing, "check that HBase is up, and the state of the table's indexes"
+	case 915, 1111: // The server's copy of a table was out of date, or it closed the connection.
+		return sqlstore.Passing, ""
 	case 999:
 		return sqlstore.Passing, "check the Query Server's memory"
 	case 301, 514, 721, 1013:
@@ -60,6 +66,10 @@ type phrase struct {
 
 var phrases = []phrase{
 	{"AccessDeniedException", sqlstore.Fatal, "grant the user read, write and create on the schema, and read and execute on SYSTEM"},
+	{"User is not authenticated", sqlstore.Fatal, "check the login"},
+	{"RemoteUserDisallowedException", sqlstore.Fatal, "check that the Query Server lets this user in"},
+	{"RemoteUserExtractionException", sqlstore.Fatal, "check the login"},
+	{"AuthorizationException", sqlstore.Fatal, "let the Query Server act for this user, in hadoop.proxyuser"},
 	{"NamespaceExistException", sqlstore.Race, ""},
 	{"TableExistsException", sqlstore.Race, ""},
 	{"Illegal character", sqlstore.BadDefinition, "rename the table"},
@@ -151,6 +161,8 @@ func classifyLink(err error) *sqlstore.Fault {
 	case errors.Is(err, avatica.ErrProtocol), noAnswer && strings.Contains(err.Error(), "malformed HTTP"):
 		return sqlstore.WithRemedy(sqlstore.Fatal, err,
 			"check that the address is a Query Server's, whether it needs tls=true, and that phoenix.queryserver.serialization is PROTOBUF")
+	case strings.Contains(err.Error(), "wire message"): // calcite-avatica-go drops the status of a reply that is not Avatica's.
+		return sqlstore.WithRemedy(sqlstore.Passing, err, "check the login, and that the Query Server behind any gateway is up")
 	case errors.Is(err, driver.ErrBadConn):
 		return sqlstore.WithRemedy(sqlstore.Passing, err, "")
 	case noAnswer, isNetwork, errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF), errors.Is(err, context.Canceled):

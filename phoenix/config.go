@@ -25,10 +25,10 @@ type Config struct {
 	// LongTimeout replaces Timeout for DDL, Count and Truncate. The default is 5 minutes.
 	LongTimeout time.Duration
 
-	// SettleTime is how long writes are held after a commit that failed or had no
-	// answer. Such a commit may still land, and would then overwrite newer rows.
-	// One that lands later than this leaves older rows until their next change or
-	// a repair. The default is 15 s.
+	// SettleTime is how long writes with no stamp are held after such a commit has
+	// failed or had no answer, as it may still land over newer rows. Writes have no
+	// stamp on Phoenix 5.0, in a table with an index, and with [NewStore]. If it lands
+	// later than this, a [dim.Sink] writes the rows again. The default is 15 s.
 	SettleTime time.Duration
 
 	// Writers is how many commits one large Apply runs at once. The default is 4.

@@ -18,7 +18,10 @@ type dialect struct {
 	config   Config
 	gate     gate
 	ddlSlots *semaphore.Weighted
+	indexed  indexes
+	stamper  *stamper // nil on a caller's pool, whose connections cannot be given a stamp
 
+	knownSince51          atomic.Bool
 	unsettled, ownQueries atomic.Int64
 }
 

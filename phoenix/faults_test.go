@@ -3,7 +3,10 @@ package phoenix_test
 import (
 	"context"
 	"net/http"
+	"net/url"
+	"slices"
 	"strconv"
+	"strings"
 	"testing"
 	"time"
 
@@ -43,14 +46,16 @@ func (i items) stored(t *testing.T) []string {
 
 func (i items) throughGateway(t *testing.T, config phoenix.Config) (*phoenix.Store, *gateway) {
 	g := newGateway(t, i.server)
-	return i.at(g.serve()).open(t, config), g
+	store := i.at(g.serve()).open(t, config)
+	phoenix.KeepQuiet(store)
+	return store, g
 }
 
 func TestFaults(t *testing.T) {
 	t.Parallel()
 	i := newItems(t, newSchema(testenv.Phoenix(t)))
 	inParallel(t, "link", map[string]func(*testing.T){
-		"order of requests": i.orderOfRequests, "lost answers": i.lostAnswers, "late commit": i.lateCommit,
+		"order of requests": i.orderOfRequests, "lost answers": i.lostAnswers, "login": i.login,
 		"deadlines": i.deadlines, "statuses": i.statuses, "TLS and authentication": i.tlsAndAuthentication,
 		"lost fetch": i.lostFetch, "cancelled": i.cancelled, "caller's pool": i.callersPool,
 	})
@@ -63,9 +68,23 @@ func TestFaults(t *testing.T) {
 func (i items) orderOfRequests(t *testing.T) {
 	store, g := i.throughGateway(t, phoenix.Config{Timeout: patience})
 	mustApply(t, store, i.writes(t, 1, "a")...)
-	g.requests()
+	stamped := i.takesStamps(t)
+	var seen []string
+	awaitClose := func() {
+		require.Eventually(t, func() bool {
+			seen = append(seen, g.requests()...)
+			return !stamped || slices.Contains(seen, "CloseConnection")
+		}, patience, time.Millisecond)
+	}
+	awaitClose()
+	seen = nil
 	mustApply(t, store, append(i.writes(t, 3, "b"), deleteOf(i.layout, absentWord, "nobody"))...)
-	assert.Equal(t, []string{"Prepare", "ExecuteBatch", "CloseStatement", "Prepare", "ExecuteBatch", "CloseStatement", "Commit"}, g.requests())
+	awaitClose()
+	want := "Prepare ExecuteBatch CloseStatement Prepare ExecuteBatch CloseStatement Commit"
+	if stamped { // As many requests up to the commit, and the caller waits for no more.
+		want = "OpenConnection Prepare ExecuteBatch CloseStatement Prepare ExecuteBatch Commit CloseStatement CloseConnection"
+	}
+	assert.Equal(t, want, strings.Join(seen, " "))
 	mustFind(t, store, "ITEMS", "ID", "nobody")
 	assert.Equal(t, []string{"Prepare", "Execute", "CloseStatement"}, g.requests())
 	require.NoError(t, store.Close())
@@ -93,34 +112,14 @@ func (i items) lostAnswers(t *testing.T) {
 	assert.Equal(t, []string{"last", "last"}, i.stored(t))
 }
 
-// lateCommit has a commit land after its client gave up. The same run with next
-// to no settle time shows the harm.
-func (i items) lateCommit(t *testing.T) {
-	for settle, want := range map[time.Duration]string{4 * time.Second: "new", time.Nanosecond: "old"} {
-		store, g := i.throughGateway(t, phoenix.Config{Timeout: patience, SettleTime: settle})
-		late := make(chan func() (int, []byte), 1)
-		g.once("Commit", func(_ http.ResponseWriter, _ *http.Request, forward func() (int, []byte)) {
-			late <- forward
-			g.once("CloseConnection", answerWith(http.StatusBadGateway, ""))
-			panic(http.ErrAbortHandler)
-		})
-		start := time.Now()
-		_, err := store.Apply(t.Context(), i.writes(t, 1, "old"))
-		require.True(t, cdc.IsRetryable(err), err)
-		if want == "new" {
-			ctx, cancel := context.WithTimeout(t.Context(), 10*time.Millisecond)
-			_, err = store.Apply(ctx, i.writes(t, 1, "new"))
-			cancel()
-			require.ErrorIs(t, err, context.DeadlineExceeded)
-			(<-late)()
-			mustApply(t, store, i.writes(t, 1, "new")...)
-			assert.GreaterOrEqual(t, time.Since(start), settle)
-		} else {
-			mustApply(t, store, i.writes(t, 1, "new")...)
-			(<-late)()
-		}
-		assert.Equal(t, []string{want}, i.stored(t))
-	}
+// Lindorm takes the login in a connection's properties.
+func (i items) login(t *testing.T) {
+	g := newGateway(t, i.server)
+	address := g.serve()
+	address.User = url.UserPassword("ann", "opensesame")
+	mustApply(t, i.at(address).open(t, phoenix.Config{Timeout: patience}), i.writes(t, 1, "a")...)
+	assert.Regexp(t, "(?s)user..ann", string(g.requestWith("OpenConnection")))
+	assert.Regexp(t, "(?s)password..opensesame", string(g.requestWith("OpenConnection")))
 }
 
 func (i items) deadlines(t *testing.T) {
@@ -160,6 +159,9 @@ func (i items) statuses(t *testing.T) {
 		{http.StatusServiceUnavailable, "<html>", "is up", true},
 		{http.StatusGatewayTimeout, "", "is up", true},
 		{http.StatusForbidden, "", "user and password", false},
+		{http.StatusUnauthorized, avaticaError("User is not authenticated"), "user and password", false},
+		{http.StatusForbidden, avaticaError("RemoteUserDisallowedException"), "user and password", false},
+		{http.StatusBadGateway, `{"response":"no upstream"}`, "is up", true},
 		{http.StatusNotFound, "", "path", false},
 		{http.StatusFound, "", "302", false},
 		{http.StatusOK, "<html>HBase</html>", "is a Query Server's", false},
@@ -171,6 +173,12 @@ func (i items) statuses(t *testing.T) {
 		assert.ErrorContains(t, err, test.want)
 		assert.Equal(t, test.retry, cdc.IsRetryable(err), err)
 	}
+}
+
+// avaticaError is the body with which Avatica's handlers report an exception.
+func avaticaError(message string) string {
+	field := func(tag byte, text string) string { return string([]byte{tag, byte(len(text))}) + text }
+	return field(0x0a, "org.apache.calcite.avatica.proto.Responses$ErrorResponse") + field(0x12, field(0x12, message))
 }
 
 func (i items) lostFetch(t *testing.T) {
@@ -187,7 +195,7 @@ func (i items) cancelled(t *testing.T) {
 	store, g := i.throughGateway(t, phoenix.Config{Timeout: patience})
 	ctx, cancel := context.WithCancel(t.Context())
 	mustFind(t, store, "ITEMS", "ID", "nobody")
-	g.before("CloseStatement", cancel)
+	g.before("ExecuteBatch", cancel)
 	_, err := store.Apply(ctx, i.writes(t, 2, "dropped"))
 	assert.ErrorIs(t, err, context.Canceled)
 	mustApply(t, store, deleteOf(i.layout, absentWord, "nobody"))
@@ -220,22 +228,15 @@ func (i items) split(t *testing.T) {
 	stats := store.Stats()
 	assert.EqualValues(t, 1000, stats.Upserts)
 	assert.EqualValues(t, 6, stats.Commits)
-	assert.Equal(t, 3, stats.Pool.OpenConnections)
 	assert.Len(t, i.stored(t), 1000)
 }
 
+// A delete hides a write of the same millisecond, with a stamp or without.
 func (i items) deleteThenUpsert(t *testing.T) {
-	store, g := i.throughGateway(t, phoenix.Config{Timeout: patience})
+	plain, err := phoenix.NewStore(i.db(t), phoenix.Config{Schema: i.name, Timeout: patience})
+	require.NoError(t, err)
 	row := i.writes(t, 1, "a")[0]
-	for range 20 {
-		g.once("Commit", func(w http.ResponseWriter, r *http.Request, forward func() (int, []byte)) {
-			relay(w, r, func() (int, []byte) {
-				status, answer := forward()
-				now := time.Now()
-				g.before("Prepare", func() { assert.GreaterOrEqual(t, time.Since(now), 2*time.Millisecond) })
-				return status, answer
-			})
-		})
+	for _, store := range slices.Repeat([]dim.Store{plain, i.direct}, 10) {
 		mustApply(t, store, dim.Write{Row: row.Row, Delete: true})
 		mustApply(t, store, row)
 		require.Len(t, mustFind(t, i.direct, "ITEMS", "ID", row.Row.Get("ID").String()), 1)

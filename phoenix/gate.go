@@ -2,7 +2,6 @@ package phoenix
 
 import (
 	"context"
-	"fmt"
 	"sync"
 	"time"
 
@@ -13,7 +12,7 @@ import (
 // NULL would hide the later write.
 const commitGap = 2 * time.Millisecond
 
-// gate holds writes back until earlier ones are out of their way.
+// gate holds writes with no stamp back until earlier ones are out of their way.
 type gate struct {
 	mu    sync.Mutex
 	opens time.Time
@@ -38,7 +37,7 @@ func (g *gate) remaining() time.Duration {
 func (g *gate) wait(ctx context.Context) error {
 	for left := g.remaining(); left > 0; {
 		if err := pause.For(ctx, left); err != nil {
-			return fmt.Errorf("phoenix: wait for an earlier commit to settle: %w", err)
+			return err
 		}
 		if left = g.remaining(); left <= commitGap {
 			break

@@ -7,6 +7,8 @@ import (
 	"net/http/httptest"
 	"net/url"
 	"regexp"
+	"slices"
+	"strings"
 	"sync"
 	"testing"
 
@@ -23,6 +25,8 @@ type gateway struct {
 	mu    sync.Mutex
 	traps map[string]trap
 	seen  []string
+	sent  [][]byte
+	kept  [][]byte // the ids of connections that are not to be closed
 }
 
 // trap handles a request in the gateway's place. forward sends it on, and returns the answer.
@@ -43,7 +47,7 @@ func (g *gateway) serve() *url.URL {
 	return &url.URL{Scheme: "phoenix", Host: server.Listener.Addr().String()}
 }
 
-// once sets a trap for the next request of a name, such as "Commit".
+// once sets a trap for the next request of a name, such as "Commit", or with a "DELETE FROM" statement.
 func (g *gateway) once(name string, do trap) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
@@ -66,6 +70,35 @@ func (g *gateway) requests() (names []string) {
 	return names
 }
 
+var (
+	connectionID  = regexp.MustCompile(`[A-Z2-7]{26}`)
+	statementText = regexp.MustCompile(`SELECT [ -~]*\)`)
+)
+
+// keepOpen stops the client from closing the connection of a trapped request.
+func (g *gateway) keepOpen(r *http.Request) {
+	body, _ := io.ReadAll(r.Body)
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.kept = append(g.kept, connectionID.Find(body))
+}
+
+// requestWith returns the first request that has held text.
+func (g *gateway) requestWith(text string) []byte {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	for _, body := range g.sent {
+		if bytes.Contains(body, []byte(text)) {
+			return body
+		}
+	}
+	return nil
+}
+
+func (g *gateway) statementWith(text string) string {
+	return string(statementText.Find(g.requestWith(text)))
+}
+
 func (g *gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	body, err := io.ReadAll(r.Body)
 	if err != nil {
@@ -74,8 +107,16 @@ func (g *gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	name := string(requestName.FindSubmatch(body)[1])
 	g.mu.Lock()
 	g.seen = append(g.seen, name)
+	g.sent = append(g.sent, body)
+	if name == "PrepareAndExecute" && bytes.Contains(body, []byte("DELETE FROM")) {
+		name = "DELETE FROM"
+	}
 	do := g.traps[name]
 	delete(g.traps, name)
+	if strings.HasPrefix(name, "Close") && slices.ContainsFunc(g.kept, func(id []byte) bool { return bytes.Contains(body, id) }) {
+		do = answerWith(http.StatusBadGateway, "")
+	}
+	r.Body = io.NopCloser(bytes.NewReader(body))
 	g.mu.Unlock()
 	if do == nil {
 		do = relay

@@ -1,6 +1,9 @@
 package phoenix_test
 
 import (
+	"cmp"
+	"net/http"
+	"strings"
 	"testing"
 	"time"
 
@@ -18,7 +21,7 @@ const quickStart = "JAVA_TOOL_OPTIONS=-XX:TieredStopAtLevel=1"
 
 func (i items) privateQueryServer(t *testing.T) {
 	const pastExpiry = 2500 * time.Millisecond
-	servers := testenv.Private(t, testenv.SharedHBase(t), "HBASE_PROPERTIES=phoenix.mutate.maxSize=300 "+
+	servers := testenv.Private(t, testenv.SharedHBase(t), "HBASE_PROPERTIES=phoenix.mutate.maxSize=300 phoenix.connection.autoCommit=true "+
 		"avatica.statementcache.expiryduration=2 avatica.statementcache.expiryunit=SECONDS",
 		quickStart).Start("queryserver")
 	i.schema = i.at(servers.URL("queryserver"))
@@ -26,6 +29,19 @@ func (i items) privateQueryServer(t *testing.T) {
 	t.Run("too many rows for the server", func(t *testing.T) {
 		applyUntilDone(t, i.open(t, phoenix.Config{Timeout: patience, Writers: 1}), i.writes(t, 700, "a"))
 		assert.Len(t, i.stored(t), 700)
+	})
+	t.Run("auto-commit is on", func(t *testing.T) {
+		store, g := i.throughGateway(t, phoenix.Config{Timeout: patience})
+		applyUntilDone(t, store, []dim.Write{deleteOf(i.layout, absentWord, "nobody")})
+		persist(t, func() error {
+			g.once("Commit", answerWith(http.StatusNotFound, ""))
+			_, err := store.Apply(t.Context(), i.writes(t, 2, "a"))
+			if err != nil && strings.Contains(err.Error(), "404") {
+				return nil
+			}
+			return cmp.Or(err, assert.AnError)
+		})
+		assert.Empty(t, i.stored(t), "rows wait for their commit")
 	})
 	t.Run("column added through another server", func(t *testing.T) {
 		store := i.open(t, phoenix.Config{Timeout: patience})

@@ -2,7 +2,6 @@ package phoenix
 
 import (
 	"cmp"
-	"context"
 	"database/sql"
 	"errors"
 	"fmt"
@@ -30,7 +29,6 @@ type Store struct {
 	wrapped
 	engine  *sqlstore.Store
 	dialect *dialect
-	ownsDB  bool
 }
 
 // Stats counts what a [Store] has done.
@@ -46,7 +44,7 @@ type Stats struct {
 	// Unsettled counts commits that may have landed or not; see [Config.SettleTime].
 	Unsettled int64
 
-	// Pool describes the connections.
+	// Pool describes the connections that are kept. A stamped commit has one of its own.
 	Pool sql.DBStats
 }
 
@@ -55,7 +53,7 @@ type Stats struct {
 //	phoenix://user:password@host:8765/SCHEMA?tls=true
 //
 // where all but the host is optional. A user is sent by HTTP basic
-// authentication. The parameters are tls (true, false or skip-verify), tls-ca,
+// authentication, and in the properties of each connection. The parameters are tls (true, false or skip-verify), tls-ca,
 // tls-cert and tls-key (PEM files), tls-server-name, and path, for a Query
 // Server behind a gateway.
 func Open(address string, config Config) (*Store, error) {
@@ -70,21 +68,29 @@ func Open(address string, config Config) (*Store, error) {
 	server.Timeout = config.Timeout
 	// By default Phoenix sends a commit to HBase 100 mutations at a time.
 	server.Info = map[string]string{"UpsertBatchSize": strconv.Itoa(2 * config.CommitRows)}
+	if server.User != nil { // Lindorm takes the login here, where Avatica's own clients put it too.
+		server.Info["user"] = server.User.Username()
+		server.Info["password"], _ = server.User.Password()
+	}
 	db := sql.OpenDB(avatica.NewConnector(server))
 	db.SetMaxOpenConns(config.PoolSize)
 	db.SetMaxIdleConns(config.PoolSize)
 	db.SetConnMaxIdleTime(maxIdleTime)
 	store := newStore(db, config)
-	store.ownsDB = true
+	stamped := sql.OpenDB(avatica.NewConnector(server))
+	stamped.SetMaxIdleConns(0)
+	store.dialect.stamper = newStamper(store.dialect, stamped)
 	return store, nil
 }
 
 // NewStore returns a store on a pool that the caller owns, from any Avatica
-// driver. That is the way to Kerberos. It does no I/O.
+// driver. That is the way to Kerberos. It does no I/O. Such a store cannot stamp
+// its writes: see [Config.SettleTime].
 //
 // With github.com/apache/calcite-avatica-go, use v5.3.0 or later, batching=true,
-// an HTTP client with a timeout, and [sql.DB.SetConnMaxIdleTime] of under 10
-// minutes. That driver is accepted by design but not tested, and takes a
+// and [sql.DB.SetConnMaxIdleTime] of under 10 minutes. Its commits have no timeout
+// but the HTTP client's, and it ignores the DSN's authentication for a client of
+// your own: pass that through its WithKerberosAuth first. That driver is accepted by design but not tested, and takes a
 // statement that the server has lost for a success.
 func NewStore(db *sql.DB, config Config) (*Store, error) {
 	if db == nil {
@@ -110,23 +116,6 @@ func newStore(db *sql.DB, config Config) *Store {
 	return &Store{wrapped: engine, engine: engine, dialect: d}
 }
 
-// Apply implements [dim.Store]. It first waits until earlier commits can no
-// longer hide or overwrite these writes.
-func (s *Store) Apply(ctx context.Context, writes []dim.Write) ([]dim.Refusal, error) {
-	if err := s.dialect.gate.wait(ctx); err != nil {
-		return nil, err
-	}
-	return s.engine.Apply(ctx, writes)
-}
-
-// Truncate implements [dim.Store]. It waits as Apply does.
-func (s *Store) Truncate(ctx context.Context, table string) error {
-	if err := s.dialect.gate.wait(ctx); err != nil {
-		return err
-	}
-	return s.engine.Truncate(ctx, table)
-}
-
 // Stats returns the counts so far.
 func (s *Store) Stats() Stats {
 	e := s.engine.Stats()
@@ -139,8 +128,8 @@ func (s *Store) Stats() Stats {
 
 // Close closes the connections that [Open] made. It leaves a caller's pool open.
 func (s *Store) Close() error {
-	if !s.ownsDB {
+	if s.dialect.stamper == nil {
 		return nil
 	}
-	return s.dialect.db.Close()
+	return errors.Join(s.dialect.stamper.close(), s.dialect.db.Close())
 }

@@ -129,6 +129,11 @@ func TestClassify(t *testing.T) {
 		{server("CommitException: RetriesExhaustedException: Failed after attempts=3: row 'secret'"), sqlstore.Passing, "Failed after attempts"},
 		{server("CommitException: IllegalArgumentException: Row length 32768 is > 32767"), sqlstore.BadRow, "Row length"},
 		{server("NamespaceExistException: S"), sqlstore.Race, "NamespaceExistException"},
+		{server("ERROR 1111 (XCL11): Connectioin is closed."), sqlstore.Passing, "1111"},
+		{server("ERROR 915 (43M26): Stale metadata cache exception"), sqlstore.Passing, "915"},
+		{errors.New("error unmarshaling wire message: proto: cannot parse invalid wire-format data"), sqlstore.Passing, "gateway"},
+		{errors.New("error getting wrapped response from wire message: unable to create response"), sqlstore.Passing, "gateway"},
+		{errors.New("An error was encountered while processing your request: User is not authenticated"), sqlstore.Fatal, "login"},
 		{server("secret"), sqlstore.Passing, "its log"},
 		// Another driver gives only text, and the standard library's errors.
 		{errors.New("An error was encountered: ERROR 504 (42703): Undefined column. columnName=S.T.C"), sqlstore.NoColumn, "columnName=S.T.C"},

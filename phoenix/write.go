@@ -4,13 +4,10 @@ import (
 	"cmp"
 	"context"
 	"database/sql"
-	"errors"
 	"fmt"
-	"net"
 	"strings"
 
 	"github.com/dimflow/dimflow/cdc/dim"
-	"github.com/dimflow/dimflow/internal/store/avatica"
 	"github.com/dimflow/dimflow/internal/store/sqlstore"
 )
 
@@ -46,31 +43,6 @@ func (d *dialect) Check(w dim.Write) error {
 	return nil
 }
 
-// Commit keeps to the one order of calls that is right for any Avatica driver.
-func (d *dialect) Commit(ctx context.Context, writes []sqlstore.Write) error {
-	conn, err := d.db.Conn(ctx)
-	if err != nil {
-		return err
-	}
-	defer conn.Close()
-	// Were this context cancelled, database/sql would roll back and then close the
-	// statements, and closing is what sends their rows.
-	tx, err := conn.BeginTx(context.WithoutCancel(ctx), nil)
-	if err != nil {
-		return err
-	}
-	for run := range sqlstore.Runs(writes) {
-		if err = sendRun(ctx, tx, run); err != nil {
-			break
-		}
-	}
-	if err = cmp.Or(err, ctx.Err()); err != nil {
-		_ = tx.Rollback()
-		return err
-	}
-	return d.committed(tx.Commit())
-}
-
 func sendRun(ctx context.Context, tx *sql.Tx, run []sqlstore.Write) error {
 	statement, err := tx.PrepareContext(ctx, statementFor(run[0].Op))
 	if err != nil {
@@ -93,30 +65,4 @@ func statementFor(op *sqlstore.Op) string {
 		return "DELETE FROM " + op.Table + " WHERE " + sqlstore.Equal(op.Columns)
 	}
 	return "UPSERT INTO " + op.Table + " (" + sqlstore.Names(op.Columns) + ") VALUES (" + sqlstore.Repeat("?", ",", len(op.Columns)) + ")"
-}
-
-// Truncate runs outside a transaction, so that HBase deletes the rows itself.
-// In one, the Query Server would have to hold them all.
-func (d *dialect) Truncate(ctx context.Context, table *sqlstore.Shape) error {
-	return d.committed(d.exec(ctx, "DELETE FROM "+table.Quoted))
-}
-
-// committed closes the gate behind a commit, for long if it may still be under way.
-func (d *dialect) committed(err error) error {
-	d.gate.hold(commitGap)
-	if err == nil {
-		return nil
-	}
-	fault := d.Classify(err)
-	if fault.Class == sqlstore.Passing && !neverBegan(err) {
-		d.unsettled.Add(1)
-		d.gate.hold(d.config.SettleTime)
-		d.config.Logger.Warn("a Phoenix commit may still land; holding writes until it settles", "for", d.config.SettleTime, "error", fault)
-	}
-	return err
-}
-
-func neverBegan(err error) bool {
-	network, ok := errors.AsType[*net.OpError](err)
-	return ok && network.Op == "dial" || errors.Is(err, avatica.ErrLost)
 }

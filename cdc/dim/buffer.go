@@ -22,7 +22,8 @@ type buffer struct {
 	origins []origin // of the last change in each write
 	index   map[string]int
 	layouts map[string]*cdc.Table
-	size    int // of the rows and records held
+	size    int  // of the rows and records held
+	retried bool // an attempt to write it has failed, and may still land
 
 	lastLayout  *cdc.Table
 	sinceRepack int
@@ -131,5 +132,5 @@ func (b *buffer) reset() {
 	clear(b.index)
 	clear(b.layouts)
 	b.writes, b.origins = b.writes[:0], b.origins[:0]
-	b.size, b.sinceRepack, b.lastLayout = 0, 0, nil
+	b.size, b.sinceRepack, b.lastLayout, b.retried = 0, 0, nil, false
 }

@@ -3,6 +3,8 @@ package dim
 import (
 	"context"
 	"errors"
+	"sync"
+	"time"
 )
 
 // ErrFenced says that a write changed nothing, as its [Fence]'s lease has ended.
@@ -27,8 +29,21 @@ type Fence struct {
 
 	// Pinned orders all the writes as of the moment that the fence was raised, in a
 	// store that orders writes by time. A repair raises such a fence before it
-	// reads what it will write, so that it cannot hide a newer write.
+	// reads what it will write, so that it cannot hide a newer write. It must
+	// write each key only once under it.
 	Pinned bool
+}
+
+// Err returns [ErrFenced] if the lease has ended, and nil for a nil fence. It goes
+// by the lease's deadline too, as a process that has just woken has run no timer yet.
+func (f *Fence) Err() error {
+	if f == nil || f.Lease == nil {
+		return nil
+	}
+	if deadline, ok := f.Lease.Deadline(); f.Lease.Err() != nil || ok && time.Now().After(deadline) {
+		return ErrFenced
+	}
+	return nil
 }
 
 type fenceKey struct{}
@@ -43,4 +58,27 @@ func WithFence(ctx context.Context, fence *Fence) context.Context {
 func FenceOf(ctx context.Context) *Fence {
 	fence, _ := ctx.Value(fenceKey{}).(*Fence)
 	return fence
+}
+
+// ReportFenced is for a store to call during an Apply. It says that
+// no earlier write to the table, of any writer or attempt, can land over this one.
+// A [Sink] watches for such late writes in the tables of which it is not told this.
+func ReportFenced(ctx context.Context, table string) {
+	if fenced, ok := ctx.Value(fencedKey{}).(*fencedTables); ok {
+		fenced.names.Store(table, true)
+	}
+}
+
+type fencedKey struct{}
+
+// fencedTables holds what a store has reported during one call.
+type fencedTables struct{ names sync.Map }
+
+func (f *fencedTables) in(ctx context.Context) context.Context {
+	return context.WithValue(ctx, fencedKey{}, f)
+}
+
+func (f *fencedTables) has(table string) bool {
+	_, ok := f.names.Load(table)
+	return ok
 }

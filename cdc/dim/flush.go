@@ -1,6 +1,9 @@
 package dim
 
-import "context"
+import (
+	"context"
+	"time"
+)
 
 // backgroundWrite is the write of a full buffer. There is one at most,
 // and no other write starts before it has ended, so each key's order holds.
@@ -72,14 +75,25 @@ func (s *Sink) cancelBackground() {
 }
 
 func (s *Sink) apply(ctx context.Context, b *buffer) (refusals []Refusal, err error) {
+	var fenced *fencedTables
 	err = s.retry(ctx, "write to the store", func() (err error) {
-		refusals, err = s.store.Apply(ctx, b.writes)
+		fenced = new(fencedTables)
+		refusals, err = s.store.Apply(fenced.in(ctx), b.writes)
+		b.retried = b.retried || err != nil
 		return err
 	})
-	if err == nil {
-		s.stats.countWrites(len(b.writes) - len(refusals))
+	if err != nil {
+		if b.retried {
+			s.doubts.expectReplay()
+		}
+		return nil, err
 	}
-	return refusals, err
+	s.stats.countWrites(len(b.writes) - len(refusals))
+	if fence := FenceOf(ctx); fence == nil || !fence.Pinned { // A repair checks its own work.
+		s.doubts.follow(fence)
+		s.doubts.written(b, refusals, fenced, time.Now())
+	}
+	return refusals, nil
 }
 
 // release empties a buffer that has been applied, and keeps its rejects.

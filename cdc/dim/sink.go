@@ -23,7 +23,7 @@ type SinkConfig struct {
 	FlushKeys int
 
 	// MaxBytes bounds the rows and records that wait, and those being written:
-	// half of it for each. The default is 8 MiB.
+	// half of it for each. The default is 8 MiB. Doubtful keys take up to four times as much.
 	MaxBytes int
 
 	// Retry says how to ride out an outage of the store.
@@ -39,6 +39,12 @@ type SinkConfig struct {
 // A full buffer goes to the store in the background, while a second one fills.
 // That write ends with the context of the Write that began it, and the next
 // call then makes it again. So end with Flush or Discard, after which nothing runs.
+//
+// Where the store cannot fence a table (see [ReportFenced]), an older write may
+// land late. A key is then doubtful if an attempt to write it has failed, or if it
+// is among the first written under a new [Fence]. For 20 minutes Flush reads such
+// keys again, writes the latest values of those that have changed, and tells the
+// [DamageHandler]. So call Flush about every second, even with nothing to write.
 type Sink struct {
 	config     SinkConfig
 	store      Applier
@@ -46,6 +52,7 @@ type Sink struct {
 	spare      *buffer
 	background *backgroundWrite // the write of spare, if one is under way
 	rejects    cdc.Rejects      // found during the call under way
+	doubts     *doubts
 	stats      sinkStats
 }
 
@@ -63,7 +70,7 @@ func NewSink(store Applier, config SinkConfig) (*Sink, error) {
 	}
 	config.FlushKeys = cmp.Or(config.FlushKeys, 10_000)
 	config.MaxBytes = cmp.Or(config.MaxBytes, 8<<20)
-	return &Sink{config: config, store: store, waiting: newBuffer(), spare: newBuffer()}, nil
+	return &Sink{config: config, store: store, waiting: newBuffer(), spare: newBuffer(), doubts: newDoubts(4 * config.MaxBytes)}, nil
 }
 
 // Write implements [cdc.Sink]. It ignores schema changes and snapshot marks.
@@ -78,7 +85,12 @@ func (s *Sink) Write(ctx context.Context, changes []cdc.Change) error {
 }
 
 // Flush implements [cdc.Sink].
-func (s *Sink) Flush(ctx context.Context) error { return s.finish(s.flush(ctx)) }
+func (s *Sink) Flush(ctx context.Context) error {
+	if err := s.flush(ctx); err != nil {
+		return s.finish(err)
+	}
+	return s.finish(s.recheck(ctx))
+}
 
 // Discard drops what is not flushed, and returns once no write is under way.
 func (s *Sink) Discard() {
@@ -155,12 +167,8 @@ func (s *Sink) move(ctx context.Context, c *cdc.Change) error {
 	if err := s.flush(ctx); err != nil {
 		return err
 	}
-	var stored []cdc.Row
-	err := s.retry(ctx, "read from the store", func() (err error) {
-		stored, err = s.store.Find(ctx, c.Table.Name, keyNames(c.Table), [][]string{Key(c.Before)})
-		return err
-	})
-	if err != nil && !errors.Is(err, ErrNoTable) { // The write makes a dropped table again.
+	stored, err := s.find(ctx, Write{Row: c.Before})
+	if err != nil {
 		return err
 	}
 	row := c.After
@@ -181,7 +189,18 @@ func (s *Sink) truncate(ctx context.Context, table string) error {
 	if err := s.flush(ctx); err != nil {
 		return err
 	}
-	return s.retry(ctx, "empty "+table, func() error { return s.store.Truncate(ctx, table) })
+	attempts := 0
+	err := s.retry(ctx, "empty "+table, func() error {
+		attempts++
+		return s.store.Truncate(ctx, table)
+	})
+	if err != nil || attempts > 1 { // An attempt may still land, over the rows that come next.
+		s.doubts.expectReplay()
+	}
+	if err == nil {
+		s.doubts.truncated(table)
+	}
+	return err
 }
 
 func (s *Sink) retry(ctx context.Context, what string, attempt func() error) error {

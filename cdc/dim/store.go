@@ -28,7 +28,8 @@ type Finder interface {
 	Find(ctx context.Context, table string, by []string, values [][]string) ([]cdc.Row, error)
 }
 
-// Applier is what a [Sink] needs of a store.
+// Applier is what a [Sink] needs of a store. Apply and Truncate heed the [Fence]
+// that their context carries, as far as the store can.
 type Applier interface {
 	Finder
 
@@ -44,6 +45,10 @@ type Applier interface {
 
 	// Truncate deletes every row of a table.
 	Truncate(ctx context.Context, table string) error
+
+	// Stored returns v as it reads back from this store: Phoenix turns empty
+	// text into NULL.
+	Stored(v cdc.Value) cdc.Value
 }
 
 // Writer is what the job needs of a store.
@@ -58,10 +63,6 @@ type Writer interface {
 	// drops anything. It returns the table as stored, which may have more
 	// columns. Several processes may race to define one table.
 	Define(ctx context.Context, table Table) (Table, error)
-
-	// Stored returns v as it reads back from this store: Phoenix turns empty
-	// text into NULL.
-	Stored(v cdc.Value) cdc.Value
 }
 
 // Store holds dimension tables. It is safe for concurrent use. Each method

@@ -56,8 +56,8 @@ type StoreStats struct {
 // Other processes can then read and write beside it. For a database in memory
 // it limits db to one connection, as each would have a database of its own.
 func NewSQLiteStore(db *sql.DB, config StoreConfig) (*Store, error) {
-	return newStore("sqlite", db, config, func(timeout time.Duration) sqlstore.Dialect {
-		return &sqliteDialect{db: db, timeout: timeout, writer: semaphore.NewWeighted(1), catalog: semaphore.NewWeighted(1)}
+	return newStore("sqlite", db, config, func(timeout time.Duration, f *fences) database {
+		return &sqliteDialect{fences: f, db: db, timeout: timeout, writer: semaphore.NewWeighted(1), catalog: semaphore.NewWeighted(1)}
 	})
 }
 
@@ -65,10 +65,10 @@ func NewSQLiteStore(db *sql.DB, config StoreConfig) (*Store, error) {
 // 5.7 or later or MariaDB. The connections must use utf8mb4, as those of
 // github.com/go-sql-driver/mysql do by default. It does no I/O.
 func NewMySQLStore(db *sql.DB, config StoreConfig) (*Store, error) {
-	return newStore("mysql", db, config, func(time.Duration) sqlstore.Dialect { return &mysqlDialect{db: db} })
+	return newStore("mysql", db, config, func(_ time.Duration, f *fences) database { return &mysqlDialect{fences: f, db: db} })
 }
 
-func newStore(name string, db *sql.DB, config StoreConfig, dialect func(time.Duration) sqlstore.Dialect) (*Store, error) {
+func newStore(name string, db *sql.DB, config StoreConfig, open func(time.Duration, *fences) database) (*Store, error) {
 	if db == nil {
 		return nil, errors.New("sqlsink: db is nil")
 	}
@@ -76,7 +76,10 @@ func newStore(name string, db *sql.DB, config StoreConfig, dialect func(time.Dur
 		return nil, fmt.Errorf("sqlsink: Timeout is %v; it must not be negative", config.Timeout)
 	}
 	timeout := cmp.Or(config.Timeout, time.Minute)
-	engine := sqlstore.New(dialect(timeout), sqlstore.Config{Name: name, Logger: config.Logger, Timeout: timeout, FindTuples: maxTuples})
+	f := new(fences)
+	f.database = open(timeout, f)
+	engine := sqlstore.New(f.database, sqlstore.Config{Name: name, Logger: config.Logger, Timeout: timeout, FindTuples: maxTuples})
+	f.store = engine
 	return &Store{wrapped: engine, engine: engine}, nil
 }
 

@@ -20,10 +20,13 @@ const (
 	mysqlKeyColumns = 16
 	mysqlNameLength = 64
 	mysqlPacketRoom = 16 << 10 // of a packet, for what is not a row's text
+
+	mysqlSilence = "5" // seconds that a client may be silent in a transaction
 )
 
 type mysqlDialect struct {
 	commonDialect
+	*fences
 	db     *sql.DB
 	server atomic.Pointer[mysqlServer]
 }
@@ -32,6 +35,8 @@ type mysqlDialect struct {
 type mysqlServer struct {
 	foldsNames bool // lower_case_table_names
 	packet     int  // max_allowed_packet
+
+	restoreTimeouts string // the statement that gives a connection its own timeouts back
 
 	// exact is the collation that compares as bytes. utf8mb4_bin is not one, as
 	// it ignores trailing spaces; MySQL before 8.0.17 has none.
@@ -46,7 +51,7 @@ func (d *mysqlDialect) serverFacts(ctx context.Context) (*mysqlServer, error) {
 	}
 	rows, err := sqlstore.Texts(ctx, d, `SELECT DATABASE(), @@lower_case_table_names, @@max_allowed_packet,
 		(SELECT MIN(COLLATION_NAME) FROM information_schema.COLLATIONS WHERE COLLATION_NAME IN ('utf8mb4_0900_bin', 'utf8mb4_nopad_bin')),
-		@@character_set_client, @@character_set_connection, @@character_set_results`)
+		@@wait_timeout, @@net_read_timeout, @@character_set_client, @@character_set_connection, @@character_set_results`)
 	if err != nil {
 		return nil, err
 	}
@@ -54,12 +59,12 @@ func (d *mysqlDialect) serverFacts(ctx context.Context) (*mysqlServer, error) {
 	if row[0] == "" {
 		return nil, sqlstore.Faultf(sqlstore.Fatal, "no database is selected; name one in the address")
 	}
-	for _, charset := range row[4:] {
+	for _, charset := range row[6:] {
 		if charset != "utf8mb4" && charset != "" {
 			return nil, sqlstore.Faultf(sqlstore.Fatal, "the connection uses %s, which would change some text; connect with utf8mb4", charset)
 		}
 	}
-	server := &mysqlServer{foldsNames: row[1] != "0", exact: row[3]}
+	server := &mysqlServer{foldsNames: row[1] != "0", exact: row[3], restoreTimeouts: setTimeouts(row[4], row[5])}
 	server.packet, _ = strconv.Atoi(row[2])
 	d.server.Store(server)
 	return server, nil
@@ -201,21 +206,14 @@ func (d *mysqlDialect) RunDDL(ctx context.Context, _, statement string) error {
 	return err
 }
 
-// Truncate deletes, as TRUNCATE would need the privilege to drop tables.
-func (d *mysqlDialect) Truncate(ctx context.Context, table *sqlstore.Shape) error {
-	return d.write(ctx, func(conn *sql.Conn) error {
-		_, err := conn.ExecContext(ctx, "DELETE FROM "+table.Quoted)
-		return err
-	})
+func (d *mysqlDialect) send(ctx context.Context, conn *sql.Conn, writes []sqlstore.Write) error {
+	bytes := min(1<<20, d.server.Load().packet/2)
+	return multiRow{rows: maxTuples, bytes: bytes, insert: "INSERT", onConflict: mysqlOnConflict}.write(ctx, conn, writes)
 }
 
-func (d *mysqlDialect) Commit(ctx context.Context, writes []sqlstore.Write) error {
-	server, err := d.serverFacts(ctx)
-	if err != nil {
-		return err
-	}
-	statements := multiRow{rows: maxTuples, bytes: min(1<<20, server.packet/2), insert: "INSERT", onConflict: mysqlOnConflict}
-	return d.write(ctx, func(conn *sql.Conn) error { return statements.write(ctx, conn, writes) })
+// lockedFences names the index, as a scan would lock the rows of other shares too.
+func (d *mysqlDialect) lockedFences(condition string) string {
+	return "FROM " + fenceTable.Name + " FORCE INDEX (PRIMARY) WHERE " + condition + " LOCK IN SHARE MODE"
 }
 
 func mysqlOnConflict(op *sqlstore.Op) string {
@@ -226,10 +224,27 @@ func mysqlOnConflict(op *sqlstore.Op) string {
 	})
 }
 
+// write has the server end the transaction if this process goes silent in it, as
+// its locks would hold up a successor for hours. That needs no privilege.
 func (d *mysqlDialect) write(ctx context.Context, do func(*sql.Conn) error) error {
+	server, err := d.serverFacts(ctx)
+	if err != nil {
+		return err
+	}
 	return d.onConn(ctx, func(conn *sql.Conn) error {
-		return inTransaction(ctx, conn, "BEGIN", func() error { return do(conn) })
+		_, err := conn.ExecContext(ctx, setTimeouts(mysqlSilence, mysqlSilence))
+		if err == nil {
+			err = inTransaction(ctx, conn, "BEGIN", func() error { return do(conn) })
+		}
+		if _, unrestored := conn.ExecContext(ctx, server.restoreTimeouts); unrestored != nil {
+			discard(conn)
+		}
+		return err
 	})
+}
+
+func setTimeouts(idle, read string) string {
+	return "SET SESSION wait_timeout = " + idle + ", net_read_timeout = " + read
 }
 
 func (d *mysqlDialect) onConn(ctx context.Context, do func(*sql.Conn) error) error {

@@ -28,6 +28,8 @@ type commonDialect struct{}
 func (commonDialect) Check(dim.Write) error        { return nil }
 func (commonDialect) Stored(v cdc.Value) cdc.Value { return v }
 
+func (commonDialect) FindsKeysFirst(context.Context, string) (bool, error) { return false, nil }
+
 func (commonDialect) Match(columns []sqlstore.Column, tuples [][]string) (string, []any, error) {
 	return anyOf(columns, len(tuples)), tupleArgs(tuples...), nil
 }

@@ -22,6 +22,7 @@ import (
 
 type sqliteDialect struct {
 	commonDialect
+	*fences
 	db      *sql.DB
 	timeout time.Duration
 
@@ -104,10 +105,6 @@ func (d *sqliteDialect) RunDDL(ctx context.Context, _, statement string) error {
 		return err
 	}
 	defer d.catalog.Release(1)
-	return d.exec(ctx, statement)
-}
-
-func (d *sqliteDialect) exec(ctx context.Context, statement string) error {
 	return d.write(ctx, func(conn *sql.Conn) error {
 		// Reading makes a connection drop a schema that another has changed.
 		_, err := conn.ExecContext(ctx, "SELECT 1 FROM sqlite_master LIMIT 1")
@@ -118,14 +115,14 @@ func (d *sqliteDialect) exec(ctx context.Context, statement string) error {
 	})
 }
 
-func (d *sqliteDialect) Truncate(ctx context.Context, table *sqlstore.Shape) error {
-	return d.exec(ctx, "DELETE FROM "+table.Quoted)
+func (d *sqliteDialect) send(ctx context.Context, conn *sql.Conn, writes []sqlstore.Write) error {
+	// OR FAIL spares SQLite a journal for each statement: we roll back anyway.
+	return multiRow{rows: 64, bytes: 1 << 20, insert: "INSERT OR FAIL", onConflict: sqliteOnConflict}.write(ctx, conn, writes)
 }
 
-func (d *sqliteDialect) Commit(ctx context.Context, writes []sqlstore.Write) error {
-	// OR FAIL spares SQLite a journal for each statement: we roll back anyway.
-	statements := multiRow{rows: 64, bytes: 1 << 20, insert: "INSERT OR FAIL", onConflict: sqliteOnConflict}
-	return d.write(ctx, func(conn *sql.Conn) error { return statements.write(ctx, conn, writes) })
+// lockedFences needs no lock, as a transaction that writes has the whole database.
+func (d *sqliteDialect) lockedFences(condition string) string {
+	return "FROM " + fenceTable.Name + " WHERE " + condition
 }
 
 func sqliteOnConflict(op *sqlstore.Op) string {

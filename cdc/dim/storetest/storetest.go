@@ -24,6 +24,10 @@ type Suite struct {
 	// Drop, if not nil, drops a table behind the stores' backs. It adds the check
 	// that a write makes such a table again, and reports the damage.
 	Drop func(ctx context.Context, table string) error
+
+	// SkipFences leaves out the check that a write changes nothing once the lease of
+	// its [dim.Fence] has ended. A store passes that if it asks [dim.Fence.Err].
+	SkipFences bool
 }
 
 // The checks share these tables, as DDL can take seconds.
@@ -55,6 +59,7 @@ var stages = [][]check{
 	{{"bad arguments", badArguments}},
 	{{"many rows", manyRows}},
 	{{"random writes", randomWrites}},
+	{{"fences", fences}},
 }
 
 // TestStore checks a store, and returns the first fault of each check that fails.

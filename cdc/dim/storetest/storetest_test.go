@@ -37,6 +37,8 @@ func (f flawed) Apply(ctx context.Context, writes []dim.Write) ([]dim.Refusal, e
 		writes = slices.DeleteFunc(writes, func(w dim.Write) bool { return w.Delete })
 	case "drops a batch's tail":
 		writes = writes[:min(len(writes), 5000)]
+	case "ignores fences":
+		ctx = dim.WithFence(ctx, nil)
 	case "ignores its context":
 		ctx = context.WithoutCancel(ctx)
 	case "clears absent columns":
@@ -98,6 +100,7 @@ func TestTheChecksCatchPlantedFaults(t *testing.T) {
 		{"ignores deletes", upsertPatchDelete}, {"clears absent columns", upsertPatchDelete}, {"clears absent columns", randomWrites},
 		{"trims spaces", values}, {"trims spaces", keysAreBytes}, {"scans out of order", keysAreBytes}, {"finds one row", findByOthers},
 		{"hides refusals", refusals}, {"ignores its context", badArguments}, {"drops a batch's tail", manyRows},
+		{"ignores fences", fences},
 	} {
 		try := func(fault string) error {
 			store := flawed{dimtest.SQLite(t, ":memory:"), fault}

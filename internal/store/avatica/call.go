@@ -88,6 +88,8 @@ func openEnvelope(request string, status int, envelope message) (message, error)
 		request = renamed
 	}
 	switch {
+	case status == http.StatusUnauthorized, status == http.StatusForbidden, status > http.StatusInternalServerError:
+		return nil, StatusError(status) // Avatica sends the first two with an exception, and a gateway the rest.
 	case !d.malformed && name == protoPackage+"Responses$ErrorResponse":
 		return nil, serverError(body)
 	case bytes.HasPrefix(envelope, []byte(`{"response"`)): // The server is set to JSON.

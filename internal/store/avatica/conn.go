@@ -16,6 +16,9 @@ type conn struct {
 	restarts  int64 // the connector's count when this was opened
 	broken    error
 
+	oneUse     bool
+	unreleased *stmt // the last statement of a connection for one use
+
 	autoCommit bool            // as the server has it; changed only when needed
 	tx         context.Context // of the open transaction, or nil
 }
@@ -42,8 +45,31 @@ func (c *conn) ResetSession(context.Context) error {
 
 // Close tells the server even of a broken connection, to free its uncommitted rows.
 func (c *conn) Close() error {
-	_, _ = c.connector.exchange(WithTimeout(context.Background(), closeTimeout), "CloseConnection", c.request())
+	if !c.oneUse || c.broken != nil {
+		c.close()
+		return nil
+	}
+	c.connector.closingSlots <- struct{}{}
+	c.connector.closing.Go(func() {
+		c.close()
+		<-c.connector.closingSlots
+	})
 	return nil
+}
+
+func (c *conn) close() {
+	ctx := WithTimeout(context.Background(), closeTimeout)
+	c.releaseLast(ctx) // The server would keep it for minutes, in a cache that evicts those in use.
+	_, _ = c.connector.exchange(ctx, "CloseConnection", c.request())
+}
+
+// releaseLast frees the statement that is done with. If that breaks the
+// connection, its next use says so.
+func (c *conn) releaseLast(ctx context.Context) {
+	if s := c.unreleased; s != nil {
+		c.unreleased = nil
+		_, _ = c.call(ctx, "CloseStatement", c.request().number(2, s.id))
+	}
 }
 
 func (c *conn) setAutoCommit(ctx context.Context, on bool) error {
@@ -112,6 +138,7 @@ func (c *conn) Prepare(query string) (driver.Stmt, error) {
 }
 
 func (c *conn) PrepareContext(ctx context.Context, query string) (driver.Stmt, error) {
+	c.releaseLast(ctx)
 	reply, err := c.call(ctx, "Prepare", c.request().text(2, query).number(4, -1))
 	if err != nil {
 		return nil, err

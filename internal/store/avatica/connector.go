@@ -15,8 +15,10 @@ import (
 	"crypto/tls"
 	"database/sql/driver"
 	"errors"
+	"maps"
 	"net/http"
 	"net/url"
+	"sync"
 	"sync/atomic"
 	"time"
 )
@@ -38,12 +40,15 @@ type Connector struct {
 	// restarts counts signs that the server has restarted. Each retires every
 	// idle connection, which would otherwise fail one by one.
 	restarts atomic.Int64
+
+	closing      sync.WaitGroup // the connections for one use that are being closed
+	closingSlots chan struct{}
 }
 
 // NewConnector returns a connector for sql.OpenDB. It does no I/O.
 func NewConnector(config Config) *Connector {
 	config.Timeout = cmp.Or(config.Timeout, 30*time.Second)
-	return &Connector{config: config, transport: &http.Transport{
+	return &Connector{config: config, closingSlots: make(chan struct{}, 32), transport: &http.Transport{
 		Proxy:               http.ProxyFromEnvironment,
 		TLSClientConfig:     config.TLS,
 		TLSHandshakeTimeout: config.Timeout,
@@ -56,8 +61,14 @@ func NewConnector(config Config) *Connector {
 // Connect implements [driver.Connector].
 func (c *Connector) Connect(ctx context.Context) (driver.Conn, error) {
 	conn := &conn{connector: c, id: rand.Text(), restarts: c.restarts.Load()}
+	// Phoenix would take the mode from the server's settings.
+	info := map[string]string{"AutoCommit": "false"}
+	maps.Copy(info, c.config.Info)
+	if property, ok := ctx.Value(oneUseKey{}).([2]string); ok {
+		info[property[0]], conn.oneUse = property[1], true
+	}
 	request := conn.request()
-	for key, value := range c.config.Info {
+	for key, value := range info {
 		request = request.bytes(2, message{}.text(1, key).text(2, value))
 	}
 	if _, err := conn.call(ctx, "OpenConnection", request); err != nil {
@@ -74,8 +85,10 @@ func (c *Connector) Open(string) (driver.Conn, error) {
 	return nil, errors.New("avatica: use sql.OpenDB")
 }
 
-// Close closes the idle sockets. sql.DB.Close calls it.
+// Close waits for the connections that are being closed, and closes the idle sockets.
+// sql.DB.Close calls it.
 func (c *Connector) Close() error {
+	c.closing.Wait()
 	c.transport.CloseIdleConnections()
 	return nil
 }
@@ -86,4 +99,13 @@ type timeoutKey struct{}
 // place of the connector's.
 func WithTimeout(ctx context.Context, timeout time.Duration) context.Context {
 	return context.WithValue(ctx, timeoutKey{}, timeout)
+}
+
+type oneUseKey struct{}
+
+// ForOneUse returns a context under which Connect opens a connection with one
+// more property, for a pool that keeps none idle. The connection and its last
+// statement are closed in the background, so it costs no more waiting than a kept one.
+func ForOneUse(ctx context.Context, property, value string) context.Context {
+	return context.WithValue(ctx, oneUseKey{}, [2]string{property, value})
 }

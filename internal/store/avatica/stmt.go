@@ -139,8 +139,9 @@ func updateCounts(reply message) (n int) {
 	return n
 }
 
-// release frees the statement on the server. If that breaks the connection, its
-// next use says so.
 func (s *stmt) release() {
-	_, _ = s.conn.call(context.Background(), "CloseStatement", s.conn.request().number(2, s.id))
+	s.conn.releaseLast(context.Background())
+	if s.conn.unreleased = s; !s.conn.oneUse {
+		s.conn.releaseLast(context.Background())
+	}
 }

@@ -34,7 +34,8 @@ func (s *Store) Apply(ctx context.Context, writes []dim.Write) ([]dim.Refusal, e
 // application is one try at an Apply.
 type application struct {
 	*Store
-	fresh bool // read the catalog, not what is remembered
+	session Session
+	fresh   bool // read the catalog, not what is remembered
 
 	mu      sync.Mutex
 	refused []dim.Refusal
@@ -63,10 +64,34 @@ func (a *application) run(ctx context.Context, writes []dim.Write) error {
 		}
 		accepted = append(accepted, Write{Op: t.op(w), Row: w.Row, index: i})
 	}
-	if len(accepted) == 0 {
+	if len(accepted) == 0 && dim.FenceOf(ctx) == nil {
 		return nil
 	}
-	return a.spread(ctx, gather(accepted))
+	var tables []string
+	for _, t := range targets {
+		tables = append(tables, t.shape.Name)
+	}
+	var err error
+	if a.session, err = a.begin(ctx, tables); err != nil || len(accepted) == 0 {
+		return err
+	}
+	if err := a.spread(ctx, gather(accepted)); err != nil {
+		return err
+	}
+	for _, table := range tables {
+		if a.session.Fenced(table) {
+			dim.ReportFenced(ctx, table)
+		}
+	}
+	return nil
+}
+
+func (s *Store) begin(ctx context.Context, tables []string) (Session, error) {
+	if err := dim.FenceOf(ctx).Err(); err != nil {
+		return nil, err
+	}
+	session, err := s.dialect.Begin(ctx, tables)
+	return session, s.Explain(ctx, err)
 }
 
 func (a *application) refuse(index int, err error) {
@@ -144,7 +169,7 @@ func (a *application) spread(ctx context.Context, writes []Write) error {
 // commit makes writes durable. A database does not say which row it refused,
 // so the batch is halved until that row is alone.
 func (a *application) commit(ctx context.Context, writes []Write) error {
-	err := a.bounded(ctx, func(ctx context.Context) error { return a.dialect.Commit(ctx, writes) })
+	err := a.bounded(ctx, func(ctx context.Context) error { return a.session.Commit(ctx, writes) })
 	switch {
 	case err == nil:
 		a.count(writes)

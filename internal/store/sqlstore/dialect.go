@@ -36,11 +36,9 @@ type Dialect interface {
 	// Check returns why the database is sure to refuse w, or nil.
 	Check(w dim.Write) error
 
-	// Commit makes writes durable, in one transaction.
-	Commit(ctx context.Context, writes []Write) error
-
-	// Truncate deletes every row of a table.
-	Truncate(ctx context.Context, table *Shape) error
+	// Begin starts the writes of one call to tables, and raises the fence that ctx
+	// carries if it is new.
+	Begin(ctx context.Context, tables []string) (Session, error)
 
 	// Query runs a SELECT, and has read go through its rows.
 	Query(ctx context.Context, query string, args []any, read func(*sql.Rows) error) error
@@ -48,6 +46,10 @@ type Dialect interface {
 	// Match returns a condition that holds at least for the rows whose columns
 	// equal one of the tuples, or "" if no row can.
 	Match(columns []Column, tuples [][]string) (condition string, args []any, err error)
+
+	// FindsKeysFirst reports whether a search of a table by other columns is faster
+	// if it selects only the keys, and then reads the rows by those.
+	FindsKeysFirst(ctx context.Context, table string) (bool, error)
 
 	// After returns a condition for the rows whose key sorts after tuple.
 	After(key []Column, tuple []string) (condition string, args []any, err error)
@@ -57,6 +59,18 @@ type Dialect interface {
 
 	// Classify explains an error of the driver, with no row values.
 	Classify(err error) *Fault
+}
+
+// Session is the writes of one call. It is safe for concurrent use.
+type Session interface {
+	// Commit makes writes durable.
+	Commit(ctx context.Context, writes []Write) error
+
+	// Truncate deletes every row of a table.
+	Truncate(ctx context.Context, table *Shape) error
+
+	// Fenced reports whether the writes to a table were safe from earlier ones that land late.
+	Fenced(table string) bool
 }
 
 // Quote returns name between two quotes, with any quote in it doubled.

@@ -67,7 +67,7 @@ func isMissing(err error) bool {
 
 // Explain classifies an error of the driver. It returns nil for nil.
 func (s *Store) Explain(ctx context.Context, err error) error {
-	if _, explained := errors.AsType[*Fault](err); explained || err == nil {
+	if _, explained := errors.AsType[*Fault](err); explained || err == nil || errors.Is(err, dim.ErrFenced) {
 		return err
 	}
 	if ctx.Err() != nil {
@@ -84,7 +84,7 @@ func (s *Store) bounded(ctx context.Context, do func(context.Context) error) err
 	limited, cancel := context.WithTimeout(ctx, s.config.Timeout)
 	defer cancel()
 	err := do(limited)
-	if err != nil && limited.Err() != nil && ctx.Err() == nil {
+	if err != nil && limited.Err() != nil && ctx.Err() == nil && !errors.Is(err, dim.ErrFenced) {
 		return Faultf(Passing, "no answer in %v; check the database, or raise Timeout", s.config.Timeout)
 	}
 	return s.Explain(ctx, err)

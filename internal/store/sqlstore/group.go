@@ -11,6 +11,7 @@ import (
 
 // Op is what writes have in common when they can share a statement.
 type Op struct {
+	Name   string // of the table
 	Table  string // quoted
 	Delete bool
 
@@ -116,7 +117,7 @@ func (t *target) op(w dim.Write) *Op {
 
 func (t *target) newOp(w dim.Write) *Op {
 	key := w.Row.Table().Key
-	op := &Op{Table: t.shape.Quoted, Delete: w.Delete, KeyLen: len(key), shape: t.shape, fields: slices.Clone(key)}
+	op := &Op{Name: t.shape.Name, Table: t.shape.Quoted, Delete: w.Delete, KeyLen: len(key), shape: t.shape, fields: slices.Clone(key)}
 	for i := range t.columns {
 		if !w.Delete && !w.Row.Value(i).IsAbsent() && !slices.Contains(key, i) {
 			op.fields = append(op.fields, i)

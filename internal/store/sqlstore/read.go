@@ -82,6 +82,20 @@ func (r reader) find(ctx context.Context, by []string, tuples [][]string) ([]cdc
 	for i, name := range by {
 		fields[i] = r.shape.index(name)
 	}
+	keysFirst := false
+	if r.shape.plain && len(r.shape.key) > 0 && !slices.ContainsFunc(columns, func(c Column) bool { return c.KeySeq == 1 }) {
+		err = r.bounded(ctx, func(ctx context.Context) (err error) {
+			keysFirst, err = r.dialect.FindsKeysFirst(ctx, r.shape.Name)
+			return err
+		})
+		if err != nil {
+			return nil, err
+		}
+	}
+	query := r.query
+	if keysFirst {
+		query = r.queryKeysFirst
+	}
 	var found []cdc.Row
 	for chunk := range chunks(tuples, min(r.config.FindTuples, maxFindArgs/len(by)), maxFindBytes, tupleSize) {
 		condition, args, err := r.dialect.Match(columns, chunk)
@@ -91,7 +105,7 @@ func (r reader) find(ctx context.Context, by []string, tuples [][]string) ([]cdc
 		if condition == "" {
 			continue
 		}
-		rows, err := r.query(ctx, " WHERE "+condition, args)
+		rows, err := query(ctx, " WHERE "+condition, args)
 		if err != nil {
 			return nil, err
 		}
@@ -138,6 +152,18 @@ func (r reader) query(ctx context.Context, clauses string, args []any) (found []
 		})
 	})
 	return found, err
+}
+
+func (r reader) queryKeysFirst(ctx context.Context, clauses string, args []any) ([]cdc.Row, error) {
+	var keys [][]string
+	err := r.bounded(ctx, func(ctx context.Context) (err error) {
+		keys, err = Texts(ctx, r.dialect, "SELECT "+Names(r.shape.key)+" FROM "+r.shape.Quoted+clauses, args...)
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	return r.find(ctx, columnNames(r.shape.key), keys)
 }
 
 func (r reader) checkResult(rows *sql.Rows) error {

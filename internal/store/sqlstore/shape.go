@@ -17,6 +17,8 @@ type Shape struct {
 	Columns     []Column // in the order of SELECT *
 	MaxRowBytes int      // 0 for no limit
 
+	Name string // in upper case; the engine sets it
+
 	key    []Column
 	layout *cdc.Table
 	own    bool // it is dimflow's own, and does not count in the stats
@@ -41,7 +43,7 @@ type Column struct {
 
 func (t *Shape) finish(name string) {
 	t.plain, t.small = true, cmp.Or(t.MaxRowBytes, math.MaxInt)
-	t.own = dim.IsOwnTable(name)
+	t.Name, t.own = name, dim.IsOwnTable(name)
 	t.foldNames()
 	for _, c := range t.Columns {
 		t.plain = t.plain && c.Select == "" && c.Unfit == ""

@@ -150,8 +150,12 @@ func (s *Store) Truncate(ctx context.Context, table string) error {
 	if isMissing(err) {
 		shape, err = s.redefine(ctx, dim.Table{Name: table}, err)
 	}
+	var session Session
 	if err == nil {
-		err = s.Explain(ctx, s.dialect.Truncate(ctx, shape))
+		session, err = s.begin(ctx, []string{table})
+	}
+	if err == nil {
+		err = s.Explain(ctx, session.Truncate(ctx, shape))
 	}
 	return s.failed("truncate "+table, err)
 }
