@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/dimflow/dimflow/internal/conn/tlsparams"
 	"github.com/dimflow/dimflow/internal/store/avatica"
 	"github.com/dimflow/dimflow/internal/store/sqlstore"
 )
@@ -156,7 +157,7 @@ func classifyLink(err error) *sqlstore.Fault {
 		return sqlstore.WithRemedy(sqlstore.Fatal, err, "name its authority's certificate in tls-ca, or its name in tls-server-name")
 	case notTLS:
 		return sqlstore.WithRemedy(sqlstore.Fatal, err, "the server does not use TLS")
-	case isNetwork && isCertificateAlert(network):
+	case isNetwork && tlsparams.RefusedCertificate(network):
 		return sqlstore.WithRemedy(sqlstore.Fatal, err, "check tls-cert and tls-key")
 	case errors.Is(err, avatica.ErrProtocol), noAnswer && strings.Contains(err.Error(), "malformed HTTP"):
 		return sqlstore.WithRemedy(sqlstore.Fatal, err,
@@ -170,10 +171,6 @@ func classifyLink(err error) *sqlstore.Fault {
 	default:
 		return nil
 	}
-}
-
-func isCertificateAlert(err net.Error) bool {
-	return strings.HasPrefix(err.Error(), "remote error: tls:") && strings.Contains(err.Error(), "certificate")
 }
 
 func classifyStatus(status avatica.StatusError) *sqlstore.Fault {

@@ -2,6 +2,7 @@ package phoenix
 
 import (
 	"cmp"
+	"context"
 	"database/sql"
 	"errors"
 	"fmt"
@@ -29,6 +30,7 @@ type Store struct {
 	wrapped
 	engine  *sqlstore.Store
 	dialect *dialect
+	server  string // its URL, unless the pool is the caller's
 }
 
 // Stats counts what a [Store] has done.
@@ -77,6 +79,7 @@ func Open(address string, config Config) (*Store, error) {
 	db.SetMaxIdleConns(config.PoolSize)
 	db.SetConnMaxIdleTime(maxIdleTime)
 	store := newStore(db, config)
+	store.server = server.URL
 	stamped := sql.OpenDB(avatica.NewConnector(server))
 	stamped.SetMaxIdleConns(0)
 	store.dialect.stamper = newStamper(store.dialect, stamped)
@@ -114,6 +117,12 @@ func newStore(db *sql.DB, config Config) *Store {
 		Writers: config.Writers, CommitRows: config.CommitRows, CommitBytes: commitBytes, FindTuples: findTuples,
 	})
 	return &Store{wrapped: engine, engine: engine, dialect: d}
+}
+
+// Place returns the Query Server, if it is known, and the schema. A cache tells by
+// it two stores apart that no job has given an identity.
+func (s *Store) Place(context.Context) (string, error) {
+	return s.server + "#" + s.dialect.config.Schema, nil
 }
 
 // Stats returns the counts so far.

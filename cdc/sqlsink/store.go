@@ -2,6 +2,7 @@ package sqlsink
 
 import (
 	"cmp"
+	"context"
 	"database/sql"
 	"errors"
 	"fmt"
@@ -34,7 +35,8 @@ type wrapped = dim.Store
 // [sql.DB] when done.
 type Store struct {
 	wrapped
-	engine *sqlstore.Store
+	engine   *sqlstore.Store
+	database database
 }
 
 // StoreStats counts what a [Store] has done.
@@ -80,8 +82,15 @@ func newStore(name string, db *sql.DB, config StoreConfig, open func(time.Durati
 	f.database = open(timeout, f)
 	engine := sqlstore.New(f.database, sqlstore.Config{Name: name, Logger: config.Logger, Timeout: timeout, FindTuples: maxTuples})
 	f.store = engine
-	return &Store{wrapped: engine, engine: engine}, nil
+	return &Store{wrapped: engine, engine: engine, database: f.database}, nil
 }
 
 // Stats returns the counts so far.
 func (s *Store) Stats() StoreStats { return StoreStats(s.engine.Stats()) }
+
+// Place returns where the tables are, alike for every store on them and with no
+// login. A cache tells by it two stores apart that no job has given an identity.
+func (s *Store) Place(ctx context.Context) (string, error) {
+	place, err := s.database.place(ctx)
+	return place, s.engine.Explain(ctx, err)
+}

@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/dimflow/dimflow/internal/conn/mysqlerr"
+	"github.com/dimflow/dimflow/internal/conn/tlsparams"
 	"github.com/dimflow/dimflow/internal/store/sqlstore"
 )
 
@@ -114,6 +115,8 @@ func classifyMySQLLink(err error) *sqlstore.Fault {
 	switch {
 	case strings.Contains(err.Error(), "packet for query is too large"):
 		return sqlstore.WithRemedy(sqlstore.BadRow, err, "")
+	case tlsparams.RefusedCertificate(err):
+		return sqlstore.WithRemedy(sqlstore.Fatal, err, "give tls-cert and tls-key of a certificate that the server's ssl_ca signed")
 	case isNetwork, errors.Is(err, driver.ErrBadConn), errors.Is(err, sql.ErrConnDone),
 		errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF),
 		strings.Contains(err.Error(), "invalid connection"), strings.Contains(err.Error(), "bad connection"):

@@ -31,21 +31,6 @@ const (
 
 var errSuperseded = sqlstore.Faultf(sqlstore.Passing, "another writer keeps raising a fence for the same share")
 
-// database is SQLite or MySQL.
-type database interface {
-	sqlstore.Dialect
-
-	// write runs do in a durable transaction.
-	write(ctx context.Context, do func(*sql.Conn) error) error
-
-	// send makes writes in the transaction that is open on conn.
-	send(ctx context.Context, conn *sql.Conn, writes []sqlstore.Write) error
-
-	// lockedFences returns the FROM and WHERE clauses of a read of the fence table
-	// that keeps the rows from changing until the transaction ends.
-	lockedFences(condition string) string
-}
-
 // fences raises fences, and starts the writes that are checked against them.
 type fences struct {
 	database database

@@ -274,3 +274,8 @@ func (d *mysqlDialect) After(key []sqlstore.Column, tuple []string) (condition s
 func (d *mysqlDialect) Query(ctx context.Context, query string, args []any, read func(*sql.Rows) error) error {
 	return sqlstore.Query(ctx, d.db, query, args, read)
 }
+
+func (d *mysqlDialect) place(ctx context.Context) (place string, err error) {
+	err = d.db.QueryRowContext(ctx, "SELECT CONCAT('mysql://', @@hostname, ':', @@port, '/', IFNULL(DATABASE(), ''))").Scan(&place)
+	return place, err
+}

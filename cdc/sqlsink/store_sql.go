@@ -22,6 +22,24 @@ const (
 
 var errOldDriver = errors.New("the driver takes no contexts; use a newer one")
 
+// database is SQLite or MySQL.
+type database interface {
+	sqlstore.Dialect
+
+	// place says where the tables are: see [Store.Place].
+	place(ctx context.Context) (string, error)
+
+	// write runs do in a durable transaction.
+	write(ctx context.Context, do func(*sql.Conn) error) error
+
+	// send makes writes in the transaction that is open on conn.
+	send(ctx context.Context, conn *sql.Conn, writes []sqlstore.Write) error
+
+	// lockedFences returns the FROM and WHERE clauses of a read of the fence table
+	// that keeps the rows from changing until the transaction ends.
+	lockedFences(condition string) string
+}
+
 // commonDialect is what SQLite and MySQL do alike.
 type commonDialect struct{}
 

@@ -3,6 +3,7 @@ package sqlsink
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"database/sql"
 	"errors"
 	"fmt"
@@ -26,8 +27,8 @@ type sqliteDialect struct {
 	db      *sql.DB
 	timeout time.Duration
 
-	mu     sync.Mutex
-	probed bool // for a database in memory
+	mu   sync.Mutex
+	file string // once probed; a random name for a database in memory
 
 	// writer queues this process's writers, which SQLite would have poll.
 	writer *semaphore.Weighted
@@ -206,7 +207,7 @@ func (d *sqliteDialect) conn(ctx context.Context) (*sql.Conn, error) {
 func (d *sqliteDialect) probe(ctx context.Context) error {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if d.probed {
+	if d.file != "" {
 		return nil
 	}
 	var sequence, name, file sql.NullString
@@ -216,6 +217,13 @@ func (d *sqliteDialect) probe(ctx context.Context) error {
 	if file.String == "" {
 		d.db.SetMaxOpenConns(1)
 	}
-	d.probed = true
+	d.file = cmp.Or(file.String, rand.Text())
 	return nil
+}
+
+func (d *sqliteDialect) place(ctx context.Context) (string, error) {
+	if err := d.probe(ctx); err != nil {
+		return "", err
+	}
+	return "sqlite:" + d.file, nil
 }

@@ -3,11 +3,15 @@ package sqlsink_test
 import (
 	"bytes"
 	"context"
+	"crypto/tls"
 	"database/sql"
 	"log/slog"
+	"maps"
 	"net/url"
 	"path/filepath"
+	"slices"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -17,6 +21,8 @@ import (
 	"github.com/dimflow/dimflow/cdc/dim"
 	"github.com/dimflow/dimflow/cdc/dim/storetest"
 	"github.com/dimflow/dimflow/cdc/sqlsink"
+	"github.com/dimflow/dimflow/internal/conn/mysqlurl"
+	"github.com/dimflow/dimflow/internal/conn/mysqlurl/sqldriver"
 	"github.com/dimflow/dimflow/internal/store/ledgertable"
 	"github.com/dimflow/dimflow/internal/testenv"
 )
@@ -160,5 +166,47 @@ func TestWhatWasDroppedIsReportedBeforeItIsMadeAgain(t *testing.T) {
 		require.NoError(t, test.call(ctx))
 		require.NoError(t, test.call(ctx))
 		assert.Equal(t, []string{"ITEMS: " + test.cause, "ITEMS: " + test.cause}, reports)
+	}
+}
+
+func TestPlaceTellsStoresApart(t *testing.T) {
+	path, database := sqlitePath(t), testenv.NewDatabase(t, testenv.MySQL(t))
+	sqlite := func(dsn string) *sqlsink.Store {
+		store, _ := sqliteStore(t, dsn, sqlsink.StoreConfig{})
+		return store
+	}
+	mysql := func(d testenv.Database) *sqlsink.Store { return mysqlStore(t, d.URL, sqlsink.StoreConfig{}) }
+	alike := map[string][]int{}
+	for i, store := range []*sqlsink.Store{
+		sqlite(path), sqlite("file:" + path), sqlite(":memory:"), sqlite(":memory:"),
+		mysql(database), mysql(database), mysql(testenv.NewDatabase(t, testenv.MySQL(t))),
+	} {
+		place, err := store.Place(t.Context())
+		require.NoError(t, err)
+		alike[place] = append(alike[place], i)
+	}
+	assert.ElementsMatch(t, [][]int{{0, 1}, {2}, {3}, {4, 5}, {6}}, slices.Collect(maps.Values(alike)))
+}
+
+func TestARefusedClientCertificateIsNotRetriedForEver(t *testing.T) {
+	address, stranger := *testenv.NewDatabase(t, testenv.MySQL(t)).URL, testenv.Certificate(t)
+	address.RawQuery = "tls=skip-verify&tls-cert=" + stranger + "&tls-key=" + stranger
+	for _, version := range []uint16{tls.VersionTLS12, tls.VersionTLS13} {
+		parsed, err := mysqlurl.Parse(address.String())
+		require.NoError(t, err)
+		parsed.TLS.MaxVersion = version
+		connector, err := sqldriver.Connector(parsed)
+		require.NoError(t, err)
+		db := sql.OpenDB(connector)
+		store, err := sqlsink.NewMySQLStore(db, sqlsink.StoreConfig{})
+		require.NoError(t, err)
+		// The server's reset can overtake its alert, and then looks like an outage.
+		err = cdc.RetryPolicy{MaxDelay: 100 * time.Millisecond, Limit: 30 * time.Second}.Do(t.Context(), nil, "list", func() error {
+			_, err := store.Tables(t.Context())
+			return err
+		})
+		assert.ErrorContains(t, err, "tls-cert")
+		assert.NotContains(t, err.Error(), "gave up")
+		require.NoError(t, db.Close())
 	}
 }

@@ -7,8 +7,6 @@ import (
 	"net/url"
 	"strings"
 
-	"github.com/go-sql-driver/mysql"
-
 	"github.com/dimflow/dimflow/cdc/mysqlcdc"
 	"github.com/dimflow/dimflow/internal/conn/mysqlurl"
 	"github.com/dimflow/dimflow/internal/conn/mysqlurl/sqldriver"
@@ -24,7 +22,7 @@ func (o *Opener) db(setting, address string) (*sql.DB, string, error) {
 	if err != nil {
 		return nil, "", invalid(setting, ": %w", err)
 	}
-	connector, err := mysql.NewConnector(sqldriver.Config(a))
+	connector, err := sqldriver.Connector(a)
 	if err != nil {
 		return nil, "", invalid(setting, ": %w", err)
 	}

@@ -9,6 +9,7 @@ import (
 	"net/url"
 	"os"
 	"slices"
+	"strings"
 )
 
 // Names returns the parameters that [Config] reads.
@@ -59,4 +60,10 @@ func loadCertificates(config *tls.Config, query url.Values) error {
 		config.Certificates = []tls.Certificate{pair}
 	}
 	return nil
+}
+
+// RefusedCertificate reports whether an error is a server's refusal of the client's certificate.
+func RefusedCertificate(err error) bool {
+	_, alert, _ := strings.Cut(err.Error(), "remote error: tls:")
+	return strings.Contains(alert, "certificate")
 }
