@@ -3,6 +3,7 @@ package sqlsink
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"database/sql"
 	"errors"
 	"fmt"
@@ -22,11 +23,12 @@ import (
 
 type sqliteDialect struct {
 	commonDialect
+	*fences
 	db      *sql.DB
 	timeout time.Duration
 
-	mu     sync.Mutex
-	probed bool // for a database in memory
+	mu   sync.Mutex
+	file string // once probed; a random name for a database in memory
 
 	// writer queues this process's writers, which SQLite would have poll.
 	writer *semaphore.Weighted
@@ -104,10 +106,6 @@ func (d *sqliteDialect) RunDDL(ctx context.Context, _, statement string) error {
 		return err
 	}
 	defer d.catalog.Release(1)
-	return d.exec(ctx, statement)
-}
-
-func (d *sqliteDialect) exec(ctx context.Context, statement string) error {
 	return d.write(ctx, func(conn *sql.Conn) error {
 		// Reading makes a connection drop a schema that another has changed.
 		_, err := conn.ExecContext(ctx, "SELECT 1 FROM sqlite_master LIMIT 1")
@@ -118,14 +116,14 @@ func (d *sqliteDialect) exec(ctx context.Context, statement string) error {
 	})
 }
 
-func (d *sqliteDialect) Truncate(ctx context.Context, table *sqlstore.Shape) error {
-	return d.exec(ctx, "DELETE FROM "+table.Quoted)
+func (d *sqliteDialect) send(ctx context.Context, conn *sql.Conn, writes []sqlstore.Write) error {
+	// OR FAIL spares SQLite a journal for each statement: we roll back anyway.
+	return multiRow{rows: 64, bytes: 1 << 20, insert: "INSERT OR FAIL", onConflict: sqliteOnConflict}.write(ctx, conn, writes)
 }
 
-func (d *sqliteDialect) Commit(ctx context.Context, writes []sqlstore.Write) error {
-	// OR FAIL spares SQLite a journal for each statement: we roll back anyway.
-	statements := multiRow{rows: 64, bytes: 1 << 20, insert: "INSERT OR FAIL", onConflict: sqliteOnConflict}
-	return d.write(ctx, func(conn *sql.Conn) error { return statements.write(ctx, conn, writes) })
+// lockedFences needs no lock, as a transaction that writes has the whole database.
+func (d *sqliteDialect) lockedFences(condition string) string {
+	return "FROM " + fenceTable.Name + " WHERE " + condition
 }
 
 func sqliteOnConflict(op *sqlstore.Op) string {
@@ -209,7 +207,7 @@ func (d *sqliteDialect) conn(ctx context.Context) (*sql.Conn, error) {
 func (d *sqliteDialect) probe(ctx context.Context) error {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if d.probed {
+	if d.file != "" {
 		return nil
 	}
 	var sequence, name, file sql.NullString
@@ -219,6 +217,13 @@ func (d *sqliteDialect) probe(ctx context.Context) error {
 	if file.String == "" {
 		d.db.SetMaxOpenConns(1)
 	}
-	d.probed = true
+	d.file = cmp.Or(file.String, rand.Text())
 	return nil
+}
+
+func (d *sqliteDialect) place(ctx context.Context) (string, error) {
+	if err := d.probe(ctx); err != nil {
+		return "", err
+	}
+	return "sqlite:" + d.file, nil
 }
