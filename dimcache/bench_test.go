@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/dimflow/dimflow/cdc"
 	"github.com/dimflow/dimflow/cdc/dim"
 	"github.com/dimflow/dimflow/internal/testenv"
 )
@@ -84,6 +85,12 @@ func BenchmarkHits(b *testing.B) {
 
 // discard accepts writes, so that only their invalidation costs anything.
 type discard struct{ dim.Store }
+
+func (discard) Tables(context.Context) ([]string, error) { return nil, nil }
+
+func (discard) Find(context.Context, string, []string, [][]string) ([]cdc.Row, error) {
+	return nil, nil
+}
 
 func (discard) Apply(context.Context, []dim.Write) ([]dim.Refusal, error) { return nil, nil }
 

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/redis/rueidis"
 
@@ -34,6 +35,9 @@ type core struct {
 	config   Config
 	template template
 	tasks    *tasks
+
+	identity atomic.Pointer[string] // the store's, from the first lookup on
+	lives    *lifeWatch
 
 	ownsClient bool
 	local      *localTier // nil if off
@@ -64,14 +68,14 @@ func New(store dim.Finder, client rueidis.Client, config Config) (*Cache, error)
 		return nil, err
 	}
 	if client != nil {
-		c.redis = newServer(client, c.config.RedisTimeout)
+		c.use(client)
 	}
 	return &Cache{core: c, direct: client == nil}, nil
 }
 
 // Dial is [New] with a client of its own, which it connects now and closes with
 // the Cache. For Config.LocalBytes it sets the option's fields on client-side
-// caching, and needs Redis 6 or later.
+// caching, and overrides DisableAutoPipelining.
 func Dial(store dim.Finder, option rueidis.ClientOption, config Config) (*Cache, error) {
 	c, err := newCore(store, config)
 	if err != nil {
@@ -84,13 +88,23 @@ func Dial(store dim.Finder, option rueidis.ClientOption, config Config) (*Cache,
 		c.local = newLocalTier(config.LocalBytes)
 		// With no options, Redis tracks every key that is read.
 		option.ClientTrackingOptions, option.OnInvalidations = []string{}, c.local.onInvalidations
+		// Without pipelining, nothing reads an idle connection, and so its reports.
+		option.DisableAutoPipelining = false
 	}
+	// By default rueidis stays with the old primary for good if it misses Sentinel's one message.
+	option.Sentinel.TopologyRefreshInterval = cmp.Or(option.Sentinel.TopologyRefreshInterval, 5*time.Second)
 	client, err := rueidis.NewClient(option)
 	if err != nil {
 		return nil, fmt.Errorf("dimcache: connect: %w", redisError(err))
 	}
-	c.redis, c.ownsClient = newServer(client, c.config.RedisTimeout), true
+	c.use(client)
+	c.ownsClient = true
 	return &Cache{core: c}, nil
+}
+
+func (c *core) use(client rueidis.Client) {
+	c.redis = newServer(client, c.config.RedisTimeout)
+	c.lives = newLifeWatch(c.redis, c.config.Logger, c.dropLocal)
 }
 
 func newCore(store dim.Finder, config Config) (*core, error) {
@@ -136,10 +150,8 @@ func (c *Cache) InvalidateTable(ctx context.Context, table string) error {
 	if c.redis == nil {
 		return nil
 	}
-	if c.local != nil {
-		defer c.local.dropAll()
-	}
-	return failure("invalidate", table, c.redis.clearTable(ctx, c.template.prefix(table)))
+	defer c.dropLocal()
+	return failure("invalidate", table, c.redis.clearTables(ctx, c.template.prefix(table)))
 }
 
 func failure(action, table string, err error) error {

@@ -2,7 +2,6 @@ package dimcache
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strconv"
@@ -45,21 +44,49 @@ func (s *server) delete(ctx context.Context, keys staleKeys) error {
 	return s.exec(ctx, commands...)
 }
 
-// clearTable deletes all that is cached of a table. Side keys go first: a load that
-// began earlier has then either lost its lease, or filled a key that the second
-// pass finds. Index entries go with their publication.
-func (s *server) clearTable(ctx context.Context, prefix string) error {
-	if err := s.deleteKeys(ctx, publicationPrefix+prefix); err != nil {
+// clearTables deletes all that is cached of the tables with the given prefixes.
+// Side keys go first: a load that began earlier has then either lost its lease,
+// or filled a key that the second pass finds. Index entries go with their publication.
+func (s *server) clearTables(ctx context.Context, prefixes ...string) error {
+	if len(prefixes) == 0 {
+		return nil
+	}
+	publications := make([]string, len(prefixes))
+	for i, prefix := range prefixes {
+		publications[i] = publicationPrefix + prefix
+	}
+	if err := s.deleteKeys(ctx, publications...); err != nil {
 		return err
 	}
-	err := s.scan(ctx, sidePrefix+"*"+quoteGlob(prefix)+"*", func(keys []string) error {
-		keys = slices.DeleteFunc(keys, func(side string) bool { return !strings.HasPrefix(dataKey(side), prefix) })
-		return s.deleteKeys(ctx, keys...)
+	err := s.scan(ctx, sidePrefix+"*"+globOf(prefixes), func(keys []string) error {
+		return s.deleteKeys(ctx, slices.DeleteFunc(keys, func(side string) bool { return !startsWithAny(dataKey(side), prefixes) })...)
 	})
 	if err != nil {
 		return err
 	}
-	return s.scan(ctx, quoteGlob(prefix)+"*", func(keys []string) error { return s.deleteKeys(ctx, keys...) })
+	return s.scanTables(ctx, prefixes, func(keys []string) error { return s.deleteKeys(ctx, keys...) })
+}
+
+// scanTables visits the data keys of the tables with the given prefixes, in one pass.
+func (s *server) scanTables(ctx context.Context, prefixes []string, visit func(keys []string) error) error {
+	return s.scan(ctx, globOf(prefixes), func(keys []string) error {
+		return visit(slices.DeleteFunc(keys, func(key string) bool { return !startsWithAny(key, prefixes) }))
+	})
+}
+
+func startsWithAny(key string, prefixes []string) bool {
+	return slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(key, prefix) })
+}
+
+// globOf returns a pattern for what the prefixes have in common.
+func globOf(prefixes []string) string {
+	common := prefixes[0]
+	for _, prefix := range prefixes {
+		for !strings.HasPrefix(prefix, common) {
+			common = common[:len(common)-1]
+		}
+	}
+	return quoteGlob(common) + "*"
 }
 
 var quoteGlob = strings.NewReplacer(`\`, `\\`, `*`, `\*`, `?`, `\?`, `[`, `\[`, `]`, `\]`).Replace
@@ -87,65 +114,6 @@ func (s *server) scan(ctx context.Context, pattern string, visit func(keys []str
 	return nil
 }
 
-func (s *server) primaries(ctx context.Context) ([]*server, error) {
-	if !s.cluster {
-		return []*server{s}, nil
-	}
-	// Only a command with a key makes rueidis learn of a failover.
-	shards, err := s.shardKeys(ctx)
-	if err != nil {
-		return nil, err
-	}
-	for _, key := range shards {
-		if err := s.exec(ctx, s.client.B().Exists().Key(key).Build()); err != nil {
-			return nil, err
-		}
-	}
-	var nodes []*server
-	for _, client := range s.client.Nodes() {
-		node := newServer(client, s.timeout)
-		hello, err := node.do(ctx, client.B().Hello().Build())[0].AsMap()
-		// A dead replica must not stop us; the count below decides.
-		if err != nil && errors.Is(redisError(err), refusal("ERR")) {
-			return nil, errors.New("a node refused HELLO: a cluster must be Redis 6.2 or later")
-		}
-		if role := hello["role"]; role.IsString() {
-			if name, _ := role.ToString(); name == "master" {
-				nodes = append(nodes, node)
-			}
-		}
-	}
-	if len(nodes) < len(shards) {
-		return nil, cdc.Retryable(fmt.Errorf("only %d of Redis's %d primaries answered", len(nodes), len(shards)))
-	}
-	return nodes, nil
-}
-
-// shardKeys returns, for each primary, a key of ours that it holds.
-func (s *server) shardKeys(ctx context.Context) ([]string, error) {
-	if !s.cluster {
-		return []string{waitKeyPrefix}, nil
-	}
-	ranges, err := s.do(ctx, s.client.B().ClusterSlots().Build())[0].ToArray()
-	if err != nil {
-		return nil, redisError(err)
-	}
-	var keys []string
-	seen := map[string]bool{}
-	for _, r := range ranges {
-		fields, _ := r.ToArray() // the first slot, the last, the primary, its replicas
-		if len(fields) < 3 {
-			continue
-		}
-		if primary := fields[2].String(); !seen[primary] {
-			seen[primary] = true
-			slot, _ := fields[0].AsInt64()
-			keys = append(keys, waitKeyPrefix+"{"+slotTag(uint16(slot%clusterSlots))+"}")
-		}
-	}
-	return keys, nil
-}
-
 // awaitReplicas returns once n replicas of each primary have all that it had
 // at the call. WAIT covers only its own connection's writes, and a DEL that
 // finds nothing is none, so each WAIT follows a write made for the purpose.
@@ -153,13 +121,13 @@ func (s *server) awaitReplicas(ctx context.Context, n int) error {
 	if n == 0 {
 		return nil
 	}
-	keys, err := s.shardKeys(ctx)
+	shards, err := s.shards(ctx)
 	if err != nil {
 		return err
 	}
-	for _, key := range keys {
+	for _, tag := range shards.tags {
 		results := s.do(ctx,
-			s.client.B().Set().Key(key).Value(strconv.Itoa(n)).Px(time.Minute).Build(),
+			s.client.B().Set().Key(waitKeyPrefix+"{"+tag+"}").Value(strconv.Itoa(n)).Px(time.Minute).Build(),
 			s.client.B().Wait().Numreplicas(int64(n)).Timeout(max(1, s.timeout.Milliseconds()/2)).Build())
 		if err := firstError(results); err != nil {
 			return err

@@ -91,12 +91,36 @@ func clusterFailover(t *testing.T, b backend, primaries []node) {
 		replicas = append(replicas, replica)
 	}
 	r.writeTo(r.newWriter(r.store, r.client, InvalidatorConfig{WaitReplicas: 1}), writes...)
-	_, err := r.newCache(Config{}).GetMany(r.ctx, "dim_user", keys)
-	require.NoError(t, err)
+	for _, writer := range r.writers {
+		require.NoError(t, writer.Close()) // Readers must not need one.
+	}
+	cache := r.newCache(Config{})
+	names := func() string {
+		rows, err := cache.GetMany(r.ctx, "dim_user", keys)
+		require.NoError(t, err)
+		return column(rows, "name")
+	}
+	names()
+	require.Zero(t, r.queries(func() { names() }))
+	var javaKeys []string
+	for id := range writes {
+		writes[id], javaKeys = user(keys[id][0], "Bo"), append(javaKeys, r.space+"dim_user:id:"+keys[id][0])
+		r.set(javaKeys[id], "{}")
+	}
+	require.NoError(t, cache.redis.awaitReplicas(r.ctx, 1))
+	r.writeTo(r.store, writes...) // Its deletes are lost.
 
 	replicas[1].await("cluster_state:ok", "CLUSTER", "INFO")
 	replicas[1].run("CLUSTER", "FAILOVER", "TAKEOVER")
 	primaries[1].await("role:slave", "INFO", "replication")
+	assert.NotContains(t, names(), "Ann")
+
+	r.newWriter(r.store, r.client, InvalidatorConfig{})
+	eventually(t, "an idle writer clears Java's entries", func() bool {
+		entries, err := cache.redis.get(r.ctx, javaKeys)
+		return err == nil && strings.Join(entries, "") == ""
+	})
+	names()
 	retry := cdc.RetryPolicy{Limit: patient}
 	require.NoError(t, retry.Do(r.ctx, nil, "truncate", func() error { return r.writer.Truncate(r.ctx, users.Name) }))
 	for _, key := range keys {

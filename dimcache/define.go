@@ -7,14 +7,14 @@ import (
 	"maps"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/dimflow/dimflow/cdc/dim"
-	"github.com/dimflow/dimflow/internal/util/pause"
+	"github.com/dimflow/dimflow/internal/store/ledgertable"
 )
 
 // Define defines the table, and publishes its indexes. If that makes the table
-// or changes its columns, it also clears all that is cached of it.
+// or changes its columns, it also clears all that is cached of it. The first
+// call gives the store an identity, in the table DIMFLOW_LEDGER, if it has none.
 func (v *Invalidator) Define(ctx context.Context, table dim.Table) (dim.Table, error) {
 	if dim.IsOwnTable(table.Name) {
 		return v.wrapped.Define(ctx, table)
@@ -32,6 +32,7 @@ func (v *Invalidator) Define(ctx context.Context, table dim.Table) (dim.Table, e
 		return dim.Table{}, err
 	}
 	v.warnOfUnknownColumns(stored)
+	v.started.Do(func() { v.start(ctx) })
 	if due {
 		if err := v.clearTable(ctx, name); err != nil {
 			return dim.Table{}, err
@@ -92,11 +93,15 @@ func (v *Invalidator) Truncate(ctx context.Context, table string) error {
 		ctx, cancel = context.WithTimeout(context.WithoutCancel(ctx), v.redis.timeout)
 		defer cancel()
 	}
-	return errors.Join(truncateErr, v.clearTable(ctx, strings.ToUpper(table)))
+	clearErr := v.clearTable(ctx, strings.ToUpper(table))
+	if v.second != nil {
+		v.second.addTables(v.template.prefix(table))
+	}
+	return errors.Join(truncateErr, clearErr)
 }
 
 func (v *Invalidator) clearTable(ctx context.Context, table string) error {
-	err := v.redis.clearTable(ctx, v.template.prefix(table))
+	err := v.redis.clearTables(ctx, v.template.prefix(table))
 	if err == nil {
 		err = v.confirm(ctx, table)
 	}
@@ -108,30 +113,37 @@ func (v *Invalidator) clearTable(ctx context.Context, table string) error {
 	return nil
 }
 
+// publish also brings the indexes back after Redis has lost them. Until then readers ask the store.
 func (v *Invalidator) publish(ctx context.Context, tables []string) error {
-	var calls []call
-	for _, table := range tables {
-		if indexes := v.indexes[table]; len(indexes) > 0 {
-			calls = append(calls, publishCall(v.template.prefix(table), indexes))
+	tables = slices.DeleteFunc(slices.Clone(tables), func(table string) bool { return len(v.indexes[table]) == 0 })
+	if len(tables) == 0 {
+		return nil
+	}
+	if v.identity.Load() == nil {
+		if _, err := v.refreshIdentity(ctx); err != nil {
+			return err
 		}
 	}
-	if len(calls) == 0 {
-		return nil
+	calls := make([]call, len(tables))
+	for i, table := range tables {
+		calls[i] = publishCall(*v.identity.Load(), v.template.prefix(table), v.indexes[table])
 	}
 	return firstError(v.redis.run(ctx, publishScript, calls))
 }
 
-const republishInterval = 2 * time.Second
+func (v *Invalidator) definedTables() []string {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	return slices.Collect(maps.Keys(v.defined))
+}
 
-// keepPublished brings the indexes back after Redis has lost them, also for
-// tables that get no writes. Until then readers ask the store.
-func (v *Invalidator) keepPublished(ctx context.Context) {
-	for pause.For(ctx, republishInterval) == nil {
-		v.mu.Lock()
-		tables := slices.Collect(maps.Keys(v.defined))
-		v.mu.Unlock()
-		if err := v.publish(ctx, tables); err != nil && ctx.Err() == nil {
-			v.config.Logger.Debug("cannot publish the cache's indexes", "error", err)
+// start gives the store an identity if it has none, and does the first upkeep,
+// which a short run could otherwise end without.
+func (v *Invalidator) start(ctx context.Context) {
+	if identity, err := ledgertable.Identity(ctx, v.wrapped); identity == "" && err == nil {
+		if _, err := ledgertable.Create(ctx, v.wrapped); err != nil {
+			v.config.Logger.Warn("cannot give the store an identity, so the cache knows it only by its address", "error", err)
 		}
 	}
+	v.upkeep(ctx, true)
 }

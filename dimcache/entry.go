@@ -12,23 +12,6 @@ import (
 	"github.com/dimflow/dimflow/internal/codec/jsontext"
 )
 
-// An entry is Java's JSON for a row, and then a stamp, which says that it was
-// filled under a lease:
-//
-//	{"ID":"7","NAME":"x","#dimflow":"1 DIM_X"}
-//
-// No column has a name in lower case. The stamp's value is the format's version
-// and what the entry belongs to: a table, or an index's epoch.
-const (
-	stampField   = "#dimflow"
-	entryVersion = "1"
-)
-
-// newStamp returns the text that a stamped entry ends with.
-func newStamp(owner string) string {
-	return `"` + stampField + `":` + string(jsontext.AppendString(nil, entryVersion+" "+owner)) + "}"
-}
-
 func encodeEntry(row cdc.Row, stamp string) string {
 	text := append(make([]byte, 0, 2*row.Size()+len(stamp)), '{')
 	for name, v := range row.All() {
@@ -64,9 +47,9 @@ type decoder struct {
 var decoders = sync.Pool{New: func() any { return new(decoder) }}
 
 // decode returns the row in an entry. It returns the zero Row if the entry has
-// no stamp, is garbled, has a column that is new to us, or is another key's.
-func (t *tableState) decode(entry string, key []string) cdc.Row {
-	fields, stamped := strings.CutSuffix(entry, t.stamp)
+// another stamp, is garbled, has a column that is new to us, or is another key's.
+func (t *tableState) decode(entry, stamp string, key []string) cdc.Row {
+	fields, stamped := strings.CutSuffix(entry, stamp)
 	if !stamped || !strings.HasPrefix(fields, "{") || len(fields) > cdc.MaxRowSize {
 		return cdc.Row{}
 	}

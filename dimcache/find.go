@@ -124,17 +124,19 @@ func (c *core) indexedKeys(ctx context.Context, t *tableState, columns, values [
 	if err != nil {
 		return nil, false, ctx.Err()
 	}
-	epoch := publishedEpoch(found[0], name)
+	rowStamp := c.stampOf(t)
+	epoch := publishedEpoch(found[0], *rowStamp.store, name)
 	if epoch == "" {
 		return nil, false, nil
 	}
-	stamp := newStamp(t.name + " " + name + " " + epoch)
+	listStamp := newStamp(t.name+" "+name+" "+epoch, rowStamp.store, rowStamp.life)
+	stamp := listStamp.text
 	if keys = t.decodeList(found[1], stamp); keys != nil {
 		c.hits.Add(1)
 		return keys, true, nil
 	}
 	r := &resolver{
-		core: c, stamp: stamp,
+		core: c, stamp: listStamp,
 		usable:      func(entry string, _ []string) bool { return t.decodeList(entry, stamp) != nil },
 		loadEntries: c.entryLoader(t, columns, func(rows []cdc.Row) string { return t.encodeList(rows, stamp) }),
 	}

@@ -15,8 +15,9 @@ import (
 	"github.com/dimflow/dimflow/cdc/dim"
 )
 
-// Releases share one Redis during an upgrade, so each must read and clear what
-// the first one stored. The fixture's keys are fixed, so it needs its own Redis.
+// The first format names neither a store nor a life, so its entries are misses.
+// Its readers share one Redis with ours during an upgrade, so a write must clear
+// them all. The fixture's keys are fixed, so it needs its own Redis.
 func TestFirstFormatStillWorks(t *testing.T) {
 	data, err := os.ReadFile("testdata/v1.json")
 	require.NoError(t, err)
@@ -24,24 +25,23 @@ func TestFirstFormatStillWorks(t *testing.T) {
 	require.NoError(t, json.Unmarshal(data, &fixture))
 	r := newRig(t, backend{startNode(t).URL("redis"), newSQLite(t)})
 	r.space = "dim:"
-	for key, value := range fixture {
-		r.set(key, value)
+	plant := func() {
+		for key, value := range fixture {
+			r.set(key, value)
+		}
 	}
+	writes := []dim.Write{user("7", "Ann", "Rome"), user("8", "Bo", "Rome"), user("}", "Cy"), upsert(pairs, "p", "1", "22")}
+	r.writeTo(r.store, writes...)
+	plant()
 	cache := r.newCache(Config{})
-	assert.Zero(t, r.queries(func() {
-		assert.Equal(t, "学员 \"A\"\n\x01", r.name(cache, "7"))
-		assert.Equal(t, absent+absent, r.name(cache, "8")+r.name(cache, "}"))
-		assert.Equal(t, "7", r.ids(cache, map[string]string{"city": "Rome"}))
-		_, found, err := cache.Get(r.ctx, "dim_pair", "1", "22")
-		require.NoError(t, err)
-		assert.False(t, found)
-	}))
+	assert.Equal(t, "AnnBoCy7,8", r.name(cache, "7")+r.name(cache, "8")+r.name(cache, "}")+r.ids(cache, map[string]string{"city": "Rome"}))
+	assert.Zero(t, cache.Stats().Garbled)
 
-	writer := r.newWriter(r.store, r.client, InvalidatorConfig{Indexes: Indexes{{"dim_user", []string{"name", "level"}}, {"dim_user", []string{"city"}}}})
-	r.writeTo(writer, user("7", "Ann", "Rome"), user("8"), user("}"), upsert(pairs, "p", "1", "22"))
+	plant()
+	r.writeTo(r.newWriter(r.store, r.client, InvalidatorConfig{Indexes: Indexes{{"dim_user", []string{"city"}}}}), writes...)
 	for key, value := range fixture {
 		if strings.HasPrefix(key, publicationPrefix) {
-			assert.Equal(t, value, r.held(key))
+			assert.NotEqual(t, value, r.held(key))
 		} else {
 			assert.Empty(t, r.held(key), key)
 		}
@@ -61,14 +61,16 @@ func TestSideKeysShareTheSlot(t *testing.T) {
 	}
 }
 
+const anyStamp = `"#dimflow":"2 DIM_USER x"}`
+
 func stateOf(table dim.Table) *tableState {
-	t := &tableState{key: table.Key, stamp: newStamp(table.Name)}
+	t := &tableState{key: table.Key}
 	t.shape.Store(newShape(table))
 	return t
 }
 
 func TestEntryInAnotherColumnOrder(t *testing.T) {
-	row := stateOf(users).decode(`{"LEVEL":"2","NAME":"","ID":"7",`+newStamp(users.Name), []string{"7"})
+	row := stateOf(users).decode(`{"LEVEL":"2","NAME":"","ID":"7",`+anyStamp, anyStamp, []string{"7"})
 	assert.Equal(t, `{"ID":"7","NAME":"","CITY":null,"LEVEL":"2"}`, string(row.AppendJSON(nil)))
 }
 
@@ -78,13 +80,13 @@ func FuzzEntry(f *testing.F) {
 	}
 	table := stateOf(users)
 	f.Fuzz(func(t *testing.T, id, name string) {
-		table.decode("{"+name+table.stamp, []string{id}) // Any text may be in Redis.
+		table.decode("{"+name+anyStamp, anyStamp, []string{id}) // Any text may be in Redis.
 
 		row := user(id, name, null, id).Row
-		entry := encodeEntry(row, table.stamp)
+		entry := encodeEntry(row, anyStamp)
 		same := func(got cdc.Row) { require.Equal(t, row.AppendJSON(nil), got.AppendJSON(nil)) }
-		same(table.decode(entry, []string{id}))
-		require.True(t, table.decode(entry, []string{id + "x"}).IsZero())
+		same(table.decode(entry, anyStamp, []string{id}))
+		require.True(t, table.decode(entry, anyStamp, []string{id + "x"}).IsZero())
 		if utf8.ValidString(id) && utf8.ValidString(name) {
 			same(parseAnyEntry(row.Table(), entry))
 		}

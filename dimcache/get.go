@@ -61,7 +61,7 @@ func (c *Cache) getRow(ctx context.Context, t *tableState, key []string) (row cd
 			}
 		}
 		if entries, err = c.reads.get(ctx, t.forms[0].key(key)); err == nil {
-			if row = t.decode(entries[0], key); !row.IsZero() {
+			if row = t.decode(entries[0], c.stampOf(t).text, key); !row.IsZero() {
 				if c.hits.Add(1); c.local != nil {
 					c.local.keep(ticket, row)
 				}
@@ -116,13 +116,16 @@ func (c *Cache) getLocal(ctx context.Context, t *tableState, keys [][]string, ro
 // getRemote sets rows from Redis or the store. With tickets it keeps the hits, but
 // not what it loads: Redis reports only on keys that it has been read for.
 func (c *Cache) getRemote(ctx context.Context, t *tableState, keys [][]string, rows []cdc.Row, tickets []readTicket, ignoreAbsent bool) error {
-	var entries []string
+	var entries []string // Without them, the store answers.
+	var stamp string
 	if c.usesRedis() {
-		entries, _ = c.reads.get(ctx, t.forms[0].keys(keys)...) // Without them, the store answers.
+		if entries, _ = c.reads.get(ctx, t.forms[0].keys(keys)...); entries != nil {
+			stamp = c.stampOf(t).text
+		}
 	}
 	hits := 0
 	for i, entry := range entries {
-		if rows[i] = t.decode(entry, keys[i]); rows[i].IsZero() {
+		if rows[i] = t.decode(entry, stamp, keys[i]); rows[i].IsZero() {
 			continue
 		}
 		if hits++; tickets != nil {

@@ -164,7 +164,7 @@ func plantedFaultsAreCaught(t *testing.T, b backend) {
 	})
 	t.Run("Java's entries pass for ours", func(t *testing.T) {
 		h := newHistory(t, b)
-		h.javaEnding = newStamp(users.Name)
+		h.javaEnding = h.stamp()
 		h.run(func() bool { return h.stale.Load() > 0 }, h.client)
 	})
 }

@@ -84,13 +84,14 @@ func indexKey(prefix, name string, values []string) string {
 
 // A publication tells readers which of a table's indexes its writers clear:
 //
-//	1 A+B,C EPOCH
+//	2 STORE A+B,C EPOCH
 //
+// It counts only for readers of that store, as no other store's writes are seen.
 // An index entry counts only under the epoch that was read before its load. A
 // writer that finds other indexes than its own replaces the publication, and a
 // new one has a new random epoch. So no entry outlives a write that did not
 // clear it, even if writers disagree or Redis loses the publication.
-const publicationVersion = "1"
+const publicationVersion = "2"
 
 var publishScript = newScript(`
 local held = redis.call('MGET', KEYS[1])[1]
@@ -99,21 +100,21 @@ if not held or string.sub(held, 1, #ARGV[1]) ~= ARGV[1] then
 end
 return 1`)
 
-func publishCall(prefix string, indexes []Index) call {
+func publishCall(store, prefix string, indexes []Index) call {
 	names := make([]string, len(indexes))
 	for i, index := range indexes {
 		names[i] = indexName(canonical(index.Columns))
 	}
 	slices.Sort(names)
-	head := publicationVersion + " " + strings.Join(slices.Compact(names), ",") + " "
+	head := publicationVersion + " " + store + " " + strings.Join(slices.Compact(names), ",") + " "
 	return call{keys: []string{publicationPrefix + prefix}, args: []string{head, rand.Text()}}
 }
 
 // publishedEpoch returns the epoch of the named index, or "" if it has none.
-func publishedEpoch(publication, name string) string {
+func publishedEpoch(publication, store, name string) string {
 	fields := strings.Fields(publication)
-	if len(fields) != 3 || fields[0] != publicationVersion || !slices.Contains(strings.Split(fields[1], ","), name) {
+	if len(fields) != 4 || fields[0] != publicationVersion || fields[1] != store || !slices.Contains(strings.Split(fields[2], ","), name) {
 		return ""
 	}
-	return fields[2]
+	return fields[3]
 }

@@ -19,7 +19,7 @@ func (c *Cache) Walk(ctx context.Context, table string, visit func([]dim.CacheEn
 	if err != nil || c.redis == nil {
 		return failure("inspect", table, err)
 	}
-	return failure("inspect", table, c.redis.scan(ctx, quoteGlob(t.prefix)+"*", func(names []string) error {
+	return failure("inspect", table, c.redis.scanTables(ctx, []string{t.prefix}, func(names []string) error {
 		entries, err := c.inspect(ctx, t, names, make([][]string, len(names)))
 		if err != nil || len(entries) == 0 {
 			return err

@@ -16,6 +16,7 @@ type invalidation struct {
 	keys           staleKeys
 	underOldValues []string // Java's keys on other columns, for the rows as stored before
 	indexedTables  []string
+	prefixes       []string // of all the tables
 	rows           int64
 }
 
@@ -62,8 +63,10 @@ func (v *Invalidator) planInvalidation(ctx context.Context, writes []dim.Write) 
 // addTable reports whether the table has indexes. If it has none, those that
 // another writer published are withdrawn, since this write does not clear them.
 func (plan *invalidation) addTable(v *Invalidator, table string) bool {
+	prefix := v.template.prefix(table)
+	plan.prefixes = append(plan.prefixes, prefix)
 	if len(v.indexes[table]) == 0 {
-		plan.keys.plain = append(plan.keys.plain, publicationPrefix+v.template.prefix(table))
+		plan.keys.plain = append(plan.keys.plain, publicationPrefix+prefix)
 		return false
 	}
 	if !slices.Contains(plan.indexedTables, table) {

@@ -13,7 +13,6 @@ import (
 	"time"
 
 	"github.com/redis/rueidis"
-	"golang.org/x/sync/semaphore"
 
 	"github.com/dimflow/dimflow/cdc/dim"
 )
@@ -34,10 +33,10 @@ type InvalidatorConfig struct {
 	// that read, and the keys in Java's other spelling. The default is false.
 	NoJavaReaders bool
 
-	// SecondDelete, if set, deletes Java's keys again after this long. Java
-	// readers fill without a lease, so one may cache an older row just after the
-	// first delete. Set it above their longest lookup. A crash loses the second
-	// deletes that were waiting. The default is none.
+	// SecondDelete is how long after a write Java's entries are deleted again.
+	// Java readers fill without a lease, so one may cache an older row just after
+	// the first delete. Set it above their longest lookup. It never holds up a
+	// write. The default is 1 s, or none with NoJavaReaders; negative means none.
 	SecondDelete time.Duration
 
 	// WaitReplicas is how many replicas of each Redis primary must confirm an
@@ -60,7 +59,7 @@ func (c InvalidatorConfig) validate() error {
 	if c.NoJavaReaders && c.SecondDelete > 0 {
 		return errors.New("SecondDelete is for Java readers, and NoJavaReaders is set")
 	}
-	return cmp.Or(checkDuration("SecondDelete", c.SecondDelete), checkCount("WaitReplicas", c.WaitReplicas),
+	return cmp.Or(checkDuration("SecondDelete", max(0, c.SecondDelete)), checkCount("WaitReplicas", c.WaitReplicas),
 		checkDuration("RedisTimeout", c.RedisTimeout))
 }
 
@@ -69,12 +68,19 @@ type InvalidatorStats struct {
 	Rows        int64 // rows invalidated
 	Sweeps      int64 // whole tables invalidated
 	RedisErrors int64 // invalidations that failed
+
+	// OtherStores is how many other stores have a writer that now uses the same
+	// keys on this Redis. Java readers cannot tell their rows from ours.
+	OtherStores int64
 }
 
 // Invalidator is a [dim.Store] that keeps the cache true: when one of its
 // methods returns no error, Redis holds nothing older than what it wrote. An
 // outage of Redis is an error for which cdc.IsRetryable is true, and the caller
 // must then repeat the whole call. It is safe for concurrent use.
+//
+// Every second it also checks whether Redis has restarted or failed over, which
+// can undo deletes, and then clears all of the store's keys.
 type Invalidator struct {
 	wrapped
 	redis    *server
@@ -82,6 +88,12 @@ type Invalidator struct {
 	template template
 	indexes  map[string][]Index // by table, in upper case
 	second   *secondDeletes     // nil if off
+	cleaner  *lifeCleaner
+	roster   *roster
+
+	identity    atomic.Pointer[string] // the store's, once it has been read
+	started     sync.Once
+	upkeepFails atomic.Bool
 
 	mu        sync.Mutex
 	defined   map[string][]string // each table's sorted columns at its last Define
@@ -117,14 +129,12 @@ func NewInvalidator(store dim.Store, client rueidis.Client, config InvalidatorCo
 	}
 	var ctx context.Context
 	ctx, v.stop = context.WithCancel(context.Background())
-	if len(v.indexes) > 0 {
-		v.background.Go(func() { v.keepPublished(ctx) })
+	v.cleaner = &lifeCleaner{redis: v.redis, lives: newLifeWatch(v.redis, config.Logger, func() {}), store: store, template: template}
+	v.roster = &roster{redis: v.redis, key: rosterPrefix + template.prefix("table"), logger: config.Logger}
+	if delay := cmp.Or(config.SecondDelete, defaultSecondDelete); delay > 0 && !config.NoJavaReaders {
+		v.second = &secondDeletes{redis: v.redis, delay: delay, logger: config.Logger, open: ctx, room: maxWaitingBytes, tables: map[string]bool{}}
 	}
-	if config.SecondDelete > 0 {
-		v.second = &secondDeletes{
-			redis: v.redis, delay: config.SecondDelete, logger: config.Logger, room: semaphore.NewWeighted(maxWaitingBytes), retry: ctx,
-		}
-	}
+	v.background.Go(func() { repeat(ctx, lifeInterval, func(ctx context.Context) { v.upkeep(ctx, false) }) })
 	return v, nil
 }
 
@@ -148,7 +158,7 @@ func (v *Invalidator) Apply(ctx context.Context, writes []dim.Write) ([]dim.Refu
 	}
 	v.rows.Add(plan.rows)
 	if v.second != nil {
-		writeErr = cmp.Or(writeErr, v.second.add(ctx, plan.keys))
+		v.second.addKeys(plan.keys, plan.prefixes)
 	}
 	return refusals, writeErr
 }
@@ -194,7 +204,9 @@ func (v *Invalidator) failed(err error) error {
 
 // Stats returns a snapshot of the counts.
 func (v *Invalidator) Stats() InvalidatorStats {
-	return InvalidatorStats{Rows: v.rows.Load(), Sweeps: v.tablesCleared.Load(), RedisErrors: v.redisErrors.Load()}
+	return InvalidatorStats{
+		Rows: v.rows.Load(), Sweeps: v.tablesCleared.Load(), RedisErrors: v.redisErrors.Load(), OtherStores: v.roster.others.Load(),
+	}
 }
 
 // Close stops the background work. It first makes the second deletes that are
@@ -203,7 +215,7 @@ func (v *Invalidator) Close() error {
 	v.stop()
 	v.background.Wait()
 	if v.second != nil {
-		return v.failed(v.second.waiting.Wait())
+		v.second.waiting.Wait()
 	}
 	return nil
 }

@@ -178,26 +178,57 @@ func publications(t *testing.T, b backend) {
 	eventually(t, "the idle writer publishes again", func() bool { return r.held(publication) != "" })
 	cached("1,2,3")
 
-	r.set(indexKey(r.space+"dim_user:", "CITY", []string{"Rome"}), `{"keys":[[]],`+newStamp("DIM_USER CITY "+publishedEpoch(r.held(publication), "CITY")))
+	list := indexKey(r.space+"dim_user:", "CITY", []string{"Rome"})
+	r.set(list, `{"keys":[[]],`+stampIn(r.held(list)))
 	cached("1,2,3")
 }
 
 func secondDelete(t *testing.T, b backend) {
 	r := newRig(t, b)
-	writer := r.newWriter(r.store, r.client, InvalidatorConfig{SecondDelete: 300 * time.Millisecond})
-	// A fill can come after the second delete on a loaded machine, so try again.
-	eventually(t, "a late fill by Java is deleted", func() bool {
-		r.writeTo(writer, user("1", "new"))
-		r.set(r.key("1"), `{"NAME":"old"}`)
-		time.Sleep(400 * time.Millisecond)
-		return r.held(r.key("1")) == ""
-	})
-	require.NoError(t, writer.Close())
+	cache, java := r.newCache(Config{}), r.space+"dim_user:id:1"
+	for name, c := range map[string]struct {
+		room  int
+		write func(*Invalidator)
+	}{
+		"by key":       {maxWaitingBytes, func(w *Invalidator) { r.writeTo(w, user("1", "new")) }},
+		"with no room": {0, func(w *Invalidator) { r.writeTo(w, user("1", "new")) }},
+		"a truncate":   {maxWaitingBytes, func(w *Invalidator) { require.NoError(t, w.Truncate(r.ctx, users.Name)); r.write(user("1", "new")) }},
+	} {
+		// A fill can come after the second delete on a loaded machine, so try again.
+		eventually(t, "a late fill by Java is deleted: "+name, func() bool {
+			writer := r.newWriter(r.store, r.client, InvalidatorConfig{SecondDelete: 200 * time.Millisecond})
+			writer.second.room = c.room
+			c.write(writer)
+			r.set(java, `{"NAME":"old"}`)
+			r.name(cache, "1")
+			require.NoError(t, writer.Close())
+			assert.Equal(t, c.room, writer.second.room)
+			return r.held(java) == ""
+		})
+		assert.NotEmpty(t, r.held(r.key("1")), "Go's entry is spared")
+	}
+}
 
-	r.writeTo(writer, user("1", "newer")) // With the background work stopped, only Close can delete.
-	r.set(r.space+"dim_user:id:1", `{"NAME":"old"}`)
-	require.NoError(t, writer.Close())
-	assert.Empty(t, r.held(r.space+"dim_user:id:1"))
+func TestSecondDeleteIsOnByDefault(t *testing.T) {
+	r := newRig(t, singleBackend(t))
+	for _, c := range []struct {
+		config InvalidatorConfig
+		on     bool
+	}{{InvalidatorConfig{}, true}, {InvalidatorConfig{NoJavaReaders: true}, false}, {InvalidatorConfig{SecondDelete: -1}, false}} {
+		c.config.KeyLayout = r.layout()
+		writer, err := NewInvalidator(r.store, r.client, c.config)
+		require.NoError(t, err)
+		assert.Equal(t, c.on, writer.second != nil)
+		if c.on {
+			eventually(t, "a late fill by Java is deleted, with no Close", func() bool {
+				r.writeTo(writer, user("1", "new"))
+				r.set(r.key("1"), `{"NAME":"old"}`)
+				time.Sleep(defaultSecondDelete * 5 / 4)
+				return r.held(r.key("1")) == ""
+			})
+		}
+		require.NoError(t, writer.Close())
+	}
 }
 
 // fenceSpy notes the fence of each Apply.
@@ -216,6 +247,7 @@ func TestOwnTablesPassStraightToTheStore(t *testing.T) {
 	var seen []*dim.Fence
 	client, fence := &tap{Client: r.client}, &dim.Fence{Shares: []string{"job"}}
 	writer, ctx := r.newWriter(fenceSpy{r.store, &seen}, client, InvalidatorConfig{}), dim.WithFence(r.ctx, fence)
+	require.NoError(t, writer.Close()) // Its upkeep would call Redis.
 	_, err := writer.Define(ctx, ledgertable.Table)
 	require.NoError(t, err)
 	for _, writes := range [][]dim.Write{nil, {ledgertable.Put("a", "b")}} {

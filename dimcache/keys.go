@@ -17,6 +17,8 @@ const (
 	indexPrefix       = "dimflow:index:"
 	publicationPrefix = "dimflow:indexes:"
 	clearDuePrefix    = "dimflow:sweep:"
+	cleanLifePrefix   = "dimflow:cleared:"
+	rosterPrefix      = "dimflow:writers:"
 	waitKeyPrefix     = "dimflow:fence:"
 )
 

@@ -58,6 +58,14 @@ func (t template) prefix(table string) string {
 	return t.beforeTable + t.spellTable(table) + t.afterTable
 }
 
+func (t template) prefixes(tables []string) []string {
+	prefixes := make([]string, len(tables))
+	for i, table := range tables {
+		prefixes[i] = t.prefix(table)
+	}
+	return prefixes
+}
+
 // keyForm is the text that stands before each value in a key.
 type keyForm []string
 

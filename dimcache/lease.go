@@ -58,14 +58,18 @@ func (r *resolver) claim(lease string, misses []*miss) []string {
 		if r.ignoreAbsent {
 			mark = absentPrefix
 		}
-		calls[i] = call{keys: []string{m.key, sideKey(m.key)}, args: []string{lease, millis(r.config.Lease), r.stamp, m.refused, mark}}
+		calls[i] = call{keys: []string{m.key, sideKey(m.key)}, args: []string{lease, millis(r.config.Lease), r.stamp.text, m.refused, mark}}
 	}
-	results := r.redis.run(r.tasks.ctx, claimScript, calls)
+	commands := r.stamp.life.appendChecks(r.redis, r.redis.scriptCalls(claimScript, calls), func(i int) string { return misses[i].key })
+	results := r.redis.do(r.tasks.ctx, commands...)
+	// In another life, an entry or a mark with our stamp may have come back from an old copy.
+	sameLife := checkResult(results[len(calls):]) == nil
+	results = r.redis.loadIfUnknown(r.tasks.ctx, claimScript, calls, results[:len(calls)])
 	if err := firstError(results); err != nil {
 		r.redisFailed(err)
 	}
 	for i, result := range results {
-		if reply, err := result.ToString(); err == nil {
+		if reply, err := result.ToString(); err == nil && (sameLife || reply == lease) {
 			replies[i] = reply
 		}
 	}
@@ -93,6 +97,8 @@ func (r *resolver) fill(lease string, misses []*miss, loaded bool) {
 	}
 }
 
-func (r *resolver) absentMark(m *miss) string { return absentPrefix + r.stamp + tupleText(m.values) }
+func (r *resolver) absentMark(m *miss) string {
+	return absentPrefix + r.stamp.text + tupleText(m.values)
+}
 
 func millis(d time.Duration) string { return strconv.FormatInt(max(1, d.Milliseconds()), 10) }

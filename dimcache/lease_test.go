@@ -79,14 +79,14 @@ func garbledEntries(t *testing.T, b backend) {
 	r.write(user("1", "Ann"))
 	cache := r.newCache(Config{})
 	r.name(cache, "1")
-	good, stamp := r.held(r.key("1")), newStamp(users.Name)
+	good, stamp := r.held(r.key("1")), r.stamp()
 	repaired := func(what string) {
 		assert.Equal(t, "Ann", r.name(cache, "1"), what)
 		assert.Equal(t, good, r.held(r.key("1")), what)
 	}
 	for _, garbled := range []string{
 		"", "{}", "null", "\xff\x00", good[:len(good)/2], stamp, "{" + stamp, `{"ID":"1","NAME":"A` + stamp, `{"ID":"2",` + stamp,
-		`{"ID":"1","NAME":"\q",` + stamp, `{"ID":"1","WHAT":"x",` + stamp, `{"ID":"1",` + newStamp("DIM_OTHER"), strings.Replace(good, `"1 `, `"2 `, 1),
+		`{"ID":"1","NAME":"\q",` + stamp, `{"ID":"1","WHAT":"x",` + stamp, `{"ID":"1",` + strings.Replace(stamp, users.Name, "DIM_OTHER", 1), strings.Replace(good, `"2 `, `"3 `, 1),
 	} {
 		r.set(r.key("1"), garbled)
 		repaired(garbled)

@@ -103,7 +103,7 @@ func TestInProcessTier(t *testing.T) {
 		key := []string{w.Row.Value(0).String()}
 		_, ticket := cache.local.get(table, key)
 		meanwhile()
-		cache.local.keep(ticket, table.decode(encodeEntry(w.Row, table.stamp), key))
+		cache.local.keep(ticket, table.decode(encodeEntry(w.Row, anyStamp), anyStamp, key))
 		row, _ := cache.local.get(table, key)
 		return !row.IsZero()
 	}
@@ -114,4 +114,17 @@ func TestInProcessTier(t *testing.T) {
 		require.True(t, offer(user(strconv.Itoa(id), "name"), func() {}))
 	}
 	assert.InDelta(t, limit*0.9, cache.Stats().LocalBytes, limit*0.1)
+}
+
+func TestInProcessTierWithoutAutoPipelining(t *testing.T) {
+	r := newRig(t, singleBackend(t))
+	option := rueidis.MustParseURL(r.redis.String())
+	option.DisableAutoPipelining = true
+	cache, err := Dial(r.spy, option, r.forTests(Config{LocalBytes: 1 << 20}))
+	require.NoError(t, err)
+	defer cache.Close()
+	for _, name := range []string{"Ann", "Bo"} {
+		r.write(user("1", name))
+		r.awaitLocal(cache, name, func() string { return r.name(cache, "1") })
+	}
 }

@@ -212,7 +212,7 @@ func javaFormat(t *testing.T, b backend) {
 	r.set(r.key("7"), `{"ID":"7","NAME":"filled by Java, unguarded"}`)
 	r.set(r.key("8"), `{"ID":"8","NAME":"deleted since"}`)
 	assert.Equal(t, "学员", r.name(cache, "7"))
-	assert.Equal(t, `{"ID":"7","NAME":"学员","LEVEL":"2","#dimflow":"1 DIM_USER"}`, r.held(r.key("7")))
+	assert.Equal(t, `{"ID":"7","NAME":"学员","LEVEL":"2",`+r.stamp(), r.held(r.key("7")))
 	assert.InDelta(t, 22.7, r.lifetime(r.key("7")).Hours(), 1.3)
 	assert.Empty(t, r.held(sideKey(r.key("7"))))
 

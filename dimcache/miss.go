@@ -34,7 +34,7 @@ func (c *Cache) complete(ctx context.Context, t *tableState, keys [][]string, en
 	}
 	for i, key := range keys {
 		if entry := misses[numbers[i]].entry; rows[i].IsZero() && entry != "" {
-			if rows[i] = t.decode(entry, key); rows[i].IsZero() {
+			if rows[i] = t.decode(entry, r.stamp.text, key); rows[i].IsZero() {
 				return cdc.Retryable(errors.New("the table changed during the lookup"))
 			}
 		}
@@ -58,10 +58,11 @@ func (c *Cache) loadRows(ctx context.Context, t *tableState, keys [][]string, ro
 }
 
 func (c *core) rowResolver(t *tableState, ignoreAbsent bool) *resolver {
+	stamp := c.stampOf(t)
 	return &resolver{
-		core: c, stamp: t.stamp, ignoreAbsent: ignoreAbsent,
-		usable:      func(entry string, key []string) bool { return !t.decode(entry, key).IsZero() },
-		loadEntries: c.entryLoader(t, t.key, func(rows []cdc.Row) string { return encodeEntry(rows[0], t.stamp) }),
+		core: c, stamp: stamp, ignoreAbsent: ignoreAbsent,
+		usable:      func(entry string, key []string) bool { return !t.decode(entry, stamp.text, key).IsZero() },
+		loadEntries: c.entryLoader(t, t.key, func(rows []cdc.Row) string { return encodeEntry(rows[0], stamp.text) }),
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/redis/rueidis"
@@ -26,11 +27,44 @@ func (s *server) get(ctx context.Context, keys []string) ([]string, error) {
 	if len(keys) == 0 {
 		return nil, nil
 	}
-	values, commands := make([]string, 0, len(keys)), make([]rueidis.Completed, 0, 1)
-	for chunk := range slices.Chunk(keys, s.keysPerCommand(1)) {
-		commands = append(commands, s.client.B().Mget().Key(chunk...).Build())
+	return stringsOf(s.do(ctx, s.readCommands(keys)...), len(keys), s.cluster)
+}
+
+// getIn is get, or errOtherLife if a server that answered is not in the given life.
+func (s *server) getIn(ctx context.Context, life *life, keys []string) ([]string, error) {
+	reads := s.readCommands(keys)
+	results := s.do(ctx, life.appendChecks(s, reads, func(i int) string { return keys[i] })...)
+	values, err := stringsOf(results[:len(reads)], len(keys), s.cluster)
+	if err == nil {
+		err = checkResult(results[len(reads):])
 	}
-	for _, result := range s.do(ctx, commands...) {
+	return values, err
+}
+
+func (s *server) readCommands(keys []string) []rueidis.Completed {
+	const roomForChecks = 4
+	commands := make([]rueidis.Completed, 0, len(keys)/s.keysPerCommand(1)+roomForChecks)
+	for chunk := range slices.Chunk(keys, s.keysPerCommand(1)) {
+		if s.cluster { // An array for each key would cost an allocation.
+			commands = append(commands, s.client.B().Get().Key(chunk[0]).Build())
+		} else {
+			commands = append(commands, s.client.B().Mget().Key(chunk...).Build())
+		}
+	}
+	return commands
+}
+
+func stringsOf(results []rueidis.RedisResult, keys int, oneEach bool) ([]string, error) {
+	values := make([]string, 0, keys)
+	for _, result := range results {
+		if oneEach {
+			value, err := result.ToString()
+			if err != nil && !rueidis.IsRedisNil(err) && !strings.HasPrefix(err.Error(), "WRONGTYPE") {
+				return nil, redisError(err)
+			}
+			values = append(values, value)
+			continue
+		}
 		replies, err := result.ToArray()
 		if err != nil {
 			return nil, redisError(err)
@@ -50,7 +84,7 @@ func (c *core) readRedis(ctx context.Context, keys []string) ([]string, error) {
 	if c.redisDown.Load() {
 		return nil, errRedisDown
 	}
-	values, err := c.redis.get(ctx, keys)
+	values, err := c.readInKnownLife(ctx, keys)
 	if err != nil {
 		c.redisFailed(err)
 		if c.redisDown.CompareAndSwap(false, true) {
@@ -60,10 +94,24 @@ func (c *core) readRedis(ctx context.Context, keys []string) ([]string, error) {
 	return values, err
 }
 
+// readInKnownLife returns values only from servers that are in the life that c.lives knows.
+func (c *core) readInKnownLife(ctx context.Context, keys []string) ([]string, error) {
+	if life := c.lives.known.Load(); life != nil {
+		if values, err := c.redis.getIn(ctx, life, keys); !errors.Is(err, errOtherLife) {
+			return values, err
+		}
+	}
+	life, err := c.lives.refresh(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return c.redis.getIn(ctx, life, keys)
+}
+
 // probe repeats a failed read until it works, so that no lookup has to.
 func (c *core) probe(keys []string) {
 	for pause.For(c.tasks.ctx, probeInterval) == nil {
-		if _, err := c.redis.get(c.tasks.ctx, keys); err == nil {
+		if _, err := c.readInKnownLife(c.tasks.ctx, keys); err == nil {
 			c.redisDown.Store(false)
 			c.config.Logger.Info("Redis answers again")
 			return

@@ -43,7 +43,22 @@ func (s *server) keysPerCommand(group int) int {
 func (s *server) do(ctx context.Context, commands ...rueidis.Completed) []rueidis.RedisResult {
 	ctx, cancel := context.WithTimeout(ctx, s.timeout)
 	defer cancel()
-	return s.client.DoMulti(ctx, commands...)
+	results := s.client.DoMulti(ctx, commands...)
+	if len(results) > 0 && s.client.Mode() == rueidis.ClientModeStandalone && isReadOnly(results[len(results)-1].Error()) {
+		// The address may lead to a new primary by now, but only for a new connection.
+		// Without a slot, rueidis would always close the same one of its connections.
+		s.client.DoMulti(ctx, s.client.B().Quit().Build().SetSlot("any"))
+	}
+	return results
+}
+
+func isReadOnly(err error) bool {
+	return err != nil && !rueidis.IsRedisNil(err) && errors.Is(redisError(err), refusal("READONLY"))
+}
+
+func isNoScript(err error) bool {
+	answer, ok := rueidis.IsRedisErr(err)
+	return ok && answer.IsNoScript()
 }
 
 // exec runs commands whose replies do not matter.
@@ -76,7 +91,7 @@ func (r refusal) Error() string {
 	case "NOPERM":
 		return "Redis answered NOPERM: the user's ACL must allow the cache's keys and commands"
 	case "READONLY":
-		return "Redis answered READONLY: it is a replica; if that lasts, name the primary and start again"
+		return "Redis answered READONLY: it is a replica; if that lasts, make the address lead to the primary"
 	case "MOVED", "CROSSSLOT":
 		return "Redis answered " + string(r) + ": it is a cluster, so use a cluster client"
 	default:
@@ -128,16 +143,24 @@ func newScript(source string) script {
 
 type call struct{ keys, args []string }
 
-func (s *server) run(ctx context.Context, lua script, calls []call) []rueidis.RedisResult {
-	commands := make([]rueidis.Completed, len(calls))
+func (s *server) scriptCalls(lua script, calls []call) []rueidis.Completed {
+	commands := make([]rueidis.Completed, len(calls), len(calls)+1)
 	for i, c := range calls {
 		commands[i] = s.client.B().Evalsha().Sha1(lua.digest).Numkeys(int64(len(c.keys))).Key(c.keys...).Arg(c.args...).Build()
 	}
-	results := s.do(ctx, commands...)
+	return commands
+}
+
+func (s *server) run(ctx context.Context, lua script, calls []call) []rueidis.RedisResult {
+	return s.loadIfUnknown(ctx, lua, calls, s.do(ctx, s.scriptCalls(lua, calls)...))
+}
+
+// loadIfUnknown repeats, with the script's source, the calls whose results say that Redis lacks it.
+func (s *server) loadIfUnknown(ctx context.Context, lua script, calls []call, results []rueidis.RedisResult) []rueidis.RedisResult {
 	var unknown []int
 	var again []rueidis.Completed
 	for i, c := range calls {
-		if answer, ok := rueidis.IsRedisErr(results[i].Error()); ok && answer.IsNoScript() {
+		if isNoScript(results[i].Error()) {
 			unknown = append(unknown, i)
 			again = append(again, s.client.B().Eval().Script(lua.source).Numkeys(int64(len(c.keys))).Key(c.keys...).Arg(c.args...).Build())
 		}

@@ -21,7 +21,7 @@ type miss struct {
 // resolver takes misses of one kind, rows or index lists, through the lease protocol.
 type resolver struct {
 	*core
-	stamp        string
+	stamp        *stamp
 	usable       func(entry string, values []string) bool
 	loadEntries  func(ctx context.Context, values [][]string) ([]string, error)
 	ignoreAbsent bool // ask the store in spite of an "absent" mark
@@ -38,7 +38,7 @@ type sharedLoad struct {
 // newMiss notes what the first read found, so that the claim does not return it again.
 func (r *resolver) newMiss(key string, values []string, found string) *miss {
 	m := &miss{key: key, values: values}
-	if strings.HasSuffix(found, r.stamp) {
+	if strings.HasSuffix(found, r.stamp.text) {
 		r.garbled.Add(1)
 		m.refused = found
 	}

@@ -66,12 +66,13 @@ var (
 // rig is one test's writer and readers.
 type rig struct {
 	backend
-	t      *testing.T
-	ctx    context.Context
-	client rueidis.Client
-	spy    *spy
-	writer *Invalidator
-	space  string // what all of the test's data keys start with
+	t       *testing.T
+	ctx     context.Context
+	client  rueidis.Client
+	spy     *spy
+	writer  *Invalidator
+	writers []*Invalidator // all that newWriter made
+	space   string         // what all of the test's data keys start with
 }
 
 func newRig(t *testing.T, b backend, indexes ...Index) *rig {
@@ -89,9 +90,11 @@ func (r *rig) layout() KeyLayout { return KeyLayout(r.space + "{table}:{COLUMN}:
 
 func (r *rig) newWriter(store dim.Store, client rueidis.Client, config InvalidatorConfig) *Invalidator {
 	config.KeyLayout, config.RedisTimeout = cmp.Or(config.KeyLayout, r.layout()), cmp.Or(config.RedisTimeout, patient)
+	config.SecondDelete = cmp.Or(config.SecondDelete, -1) // Tests plant Java's entries.
 	writer, err := NewInvalidator(store, client, config)
 	require.NoError(r.t, err)
 	r.t.Cleanup(func() { require.NoError(r.t, writer.Close()) })
+	r.writers = append(r.writers, writer)
 	return writer
 }
 
@@ -186,6 +189,16 @@ func column(rows []cdc.Row, name string) string {
 
 func (r *rig) key(id string) string { return r.space + "dim_user:ID:" + id }
 
+// stamp returns what the entries of dim_user now end with.
+func (r *rig) stamp() string {
+	r.write(user("stamp"))
+	r.name(r.newCache(Config{}), "stamp")
+	defer r.write(deleted(user("stamp")))
+	return stampIn(r.held(r.key("stamp")))
+}
+
+func stampIn(entry string) string { return entry[strings.Index(entry, stampLabel):] }
+
 // held returns what Redis has under a key, or "".
 func (r *rig) held(key string) string {
 	r.t.Helper()
@@ -231,6 +244,9 @@ type spy struct {
 }
 
 func (s *spy) Find(ctx context.Context, table string, by []string, values [][]string) ([]cdc.Row, error) {
+	if dim.IsOwnTable(table) {
+		return s.Store.Find(ctx, table, by, values)
+	}
 	s.finds.Add(1)
 	rows, err := s.Store.Find(ctx, table, by, values)
 	if after := s.after.Load(); err == nil && after != nil {

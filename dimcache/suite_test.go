@@ -20,7 +20,7 @@ var (
 		newColumn, truncation, javaKeysOnOtherColumns, neverStale,
 	}
 	redisSuite = []func(*testing.T, backend){
-		javaFormat, otherLayouts, overtakenLoad, boundedWait, garbledEntries, storeErrors, cancellation,
+		javaFormat, twoStores, otherLayouts, overtakenLoad, boundedWait, garbledEntries, storeErrors, cancellation,
 		sharedMissQueries, explicitInvalidation, inProcess, inProcessUnderRaces, inspection, overtakenIndexLoad, publications,
 		failedWrite, secondDelete, clearingAfterCrash, lateDimension, plantedFaultsAreCaught,
 	}

@@ -22,8 +22,8 @@ type tableState struct {
 	name   string
 	key    []string
 	prefix string
-	forms  []keyForm // Go's, and then Java's other spellings
-	stamp  string
+	forms  []keyForm             // Go's, and then Java's other spellings
+	stamp  atomic.Pointer[stamp] // the last that stampOf made
 
 	// shape only ever gains columns, so a loaded row always fits the latest.
 	shape atomic.Pointer[shape]
@@ -104,6 +104,9 @@ func (c *core) describe(ctx context.Context, name string) (*tableState, error) {
 		return t, nil
 	}
 	table, err := c.store.Describe(ctx, name)
+	if err == nil {
+		err = c.startStamping(ctx)
+	}
 	if err != nil {
 		c.storeErrors.Add(1)
 		return nil, err
@@ -114,7 +117,7 @@ func (c *core) describe(ctx context.Context, name string) (*tableState, error) {
 	}
 	t := &tableState{
 		name: name, key: table.Key, prefix: c.template.prefix(name), forms: c.template.javaForms(name, table.Key),
-		stamp: newStamp(name), loads: map[string]*batcher[[]string, []cdc.Row]{},
+		loads: map[string]*batcher[[]string, []cdc.Row]{},
 	}
 	t.shape.Store(newShape(table))
 	c.editTables(func(tables map[string]*tableState) { tables[name] = t })

@@ -60,7 +60,7 @@ func everything(t *testing.T) *prometheus.Registry {
 		cachemetrics.Cache(always(dimcache.Stats{
 			Hits: 12, LocalHits: 2, LocalBytes: 3, Misses: 4, Garbled: 5, StoreQueries: 6, StoreErrors: 7, RedisErrors: 8, RedisDown: true,
 		})),
-		cachemetrics.Invalidator(always(dimcache.InvalidatorStats{Rows: 1, Sweeps: 2, RedisErrors: 3})),
+		cachemetrics.Invalidator(always(dimcache.InvalidatorStats{Rows: 1, Sweeps: 2, RedisErrors: 3, OtherStores: 4})),
 		kafkametrics.Source(always(kafkacdc.SourceStats{Records: 2, Changes: 3, Rejects: 4, Revocations: 5, Partitions: 6, Lag: 7, Reachable: true})),
 		kafkametrics.Sink(always(kafkacdc.SinkStats{Records: 1, Bytes: 2, Rejects: 3})),
 		mysqlmetrics.Source(always(mysqlcdc.Stats{Changes: 3, Reconnects: 4, Reachable: true, Lag: 5 * time.Second, Snapshots: []mysqlcdc.SnapshotStats{

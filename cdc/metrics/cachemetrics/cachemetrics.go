@@ -30,5 +30,6 @@ func Invalidator(stats func() dimcache.InvalidatorStats) prometheus.Collector {
 		r.Counter("rows_total", "Rows that were invalidated.", s.Rows)
 		r.Counter("sweeps_total", "Whole tables that were invalidated.", s.Sweeps)
 		r.Counter("failures_total", "Invalidations that failed.", s.RedisErrors)
+		r.Gauge("other_stores", "Other stores whose writers use the same keys on this Redis.", float64(s.OtherStores))
 	})
 }
