@@ -15,6 +15,7 @@
 //   - [github.com/dimflow/dimflow/broadcast]: a join with state that another stream writes
 //   - [github.com/dimflow/dimflow/broadcast/tableprocess]: the rules, and routing by them
 //   - [github.com/dimflow/dimflow/broadcast/dimjob]: the whole job
+//   - [github.com/dimflow/dimflow/broadcast/dimjob/open]: the job and its parts, from addresses
 //   - [github.com/dimflow/dimflow/broadcast/dimjob/audit]: plan, verify and repair
 //   - [github.com/dimflow/dimflow/maxwell/bootstrap]: asking Maxwell for a table's rows
 //
@@ -28,4 +29,5 @@
 //
 //   - [github.com/dimflow/dimflow/cdc/metrics]: Prometheus metrics, health and readiness
 //   - [github.com/dimflow/dimflow/cdc/cdctest]: fakes and conformance suites for your tests
+//   - [github.com/dimflow/dimflow/cdc/dim/storetest]: the conformance suite for a store of your own
 package dimflow

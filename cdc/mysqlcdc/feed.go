@@ -17,10 +17,6 @@ import (
 	"github.com/dimflow/dimflow/cdc/mysqlcdc/internal/wire"
 )
 
-// ErrBinlogLost says that the server's binlog no longer holds every change
-// after the checkpoint or the startup position. Only a new snapshot helps.
-var ErrBinlogLost = binlog.ErrLost
-
 // A block goes out at this size, so the read-ahead is a few MiB at most.
 const (
 	blockBytes        = 128 << 10
@@ -37,7 +33,7 @@ type block struct {
 }
 
 func (b *block) close() {
-	for i := range b.transactions {
+	for i := 0; b != nil && i < len(b.transactions); i++ {
 		b.transactions[i].Events.Close()
 	}
 }
@@ -46,15 +42,15 @@ func (b *block) close() {
 // transactions, so the stream sees nothing of reconnects or of XA.
 type feed struct {
 	*settings
-	options binlog.Options
-	blocks  chan *block
-	spares  chan *block
-	ahead   lookahead
+	status   *status
+	options  binlog.Options
+	blocks   chan *block
+	spares   chan *block
+	ahead    lookahead
+	cascades *cascades
 
-	server     atomic.Value // string: that it is reading from
-	received   atomic.Int64 // transactions
-	reconnects atomic.Int64
-	down       atomic.Bool
+	server   atomic.Value // string: that it is reading from
+	received atomic.Int64 // transactions
 
 	cursor    binlog.Cursor
 	block     *block
@@ -62,10 +58,10 @@ type feed struct {
 	evictions []time.Time // when another reader took our server id
 }
 
-func newFeed(s *settings, options binlog.Options, from binlog.Cursor) *feed {
+func newFeed(s *settings, status *status, options binlog.Options, from binlog.Cursor) *feed {
 	return &feed{
-		settings: s, options: options, cursor: from.Clone(), block: new(block), prepared: preparedSet{},
-		blocks: make(chan *block, blocksAhead), spares: make(chan *block, blocksAhead),
+		settings: s, status: status, options: options, cursor: from.Clone(), block: new(block), prepared: preparedSet{},
+		blocks: make(chan *block, blocksAhead), spares: make(chan *block, blocksAhead), cascades: newCascades(s, options.Server),
 	}
 }
 
@@ -76,14 +72,14 @@ func (f *feed) run(ctx context.Context) {
 		err = f.Retry.Do(ctx, f.Logger, "read the binlog", func() error {
 			received, start := f.received.Load(), time.Now()
 			connected, err := f.read(ctx)
-			f.down.Store(true)
+			f.status.down.Store(true)
 			if flushErr := f.flush(ctx); flushErr != nil {
 				return flushErr
 			}
 			if err = f.explain(err); !connected || !cdc.IsRetryable(err) {
 				return err
 			}
-			f.reconnects.Add(1)
+			f.status.reconnects.Add(1)
 			if f.received.Load() == received && time.Since(start) < 2*f.options.Heartbeat {
 				return err
 			}
@@ -108,13 +104,18 @@ func (f *feed) read(ctx context.Context) (connected bool, err error) {
 		if err := f.checkSuccessor(c); err != nil {
 			return err
 		}
-		reader, err := binlog.Open(c, f.cursor, f.options)
+		if err := f.cascades.loadOn(ctx, c); err != nil {
+			return err
+		}
+		options := f.options
+		options.Observe = f.cascades.observe
+		reader, err := binlog.Open(c, f.cursor, options)
 		if err != nil {
 			return err
 		}
 		defer reader.Close()
 		f.server.Store(c.Server)
-		f.down.Store(false)
+		f.status.down.Store(false)
 		c.BeforeWait = func() error { return f.flush(ctx) }
 		for {
 			tx, err := reader.Next()
@@ -131,6 +132,9 @@ func (f *feed) read(ctx context.Context) (connected bool, err error) {
 
 // checkSuccessor keeps a failover from quietly undoing what has been delivered.
 func (f *feed) checkSuccessor(c *wire.Conn) error {
+	if c.Server != f.cursor.Server && f.watching {
+		return errServerReplaced
+	}
 	if c.Server == f.cursor.Server || f.cursor.GTIDs == nil {
 		return nil
 	}
@@ -147,6 +151,9 @@ func (f *feed) checkSuccessor(c *wire.Conn) error {
 }
 
 func (f *feed) accept(ctx context.Context, read *binlog.Transaction) error {
+	if err := f.cascades.end(ctx, read); err != nil {
+		return err
+	}
 	tx := read.Take()
 	if tx.Step != 0 {
 		if err := f.settleXA(ctx, &tx); err != nil {
@@ -163,7 +170,7 @@ func (f *feed) accept(ctx context.Context, read *binlog.Transaction) error {
 		f.ahead.decode(tx.Events, &b.decoded)
 	}
 	b.transactions = append(b.transactions, tx)
-	if len(b.memory) >= blockBytes || len(b.transactions) >= blockTransactions || tx.Events.Spilled() {
+	if len(b.memory) >= blockBytes || len(b.transactions) >= blockTransactions || tx.Events.Spilled() || tx.Unlogged != nil {
 		return f.flush(ctx)
 	}
 	return nil
@@ -213,21 +220,5 @@ func (f *feed) explain(err error) error {
 		return err
 	default:
 		return explainLoss(err, f.cursor)
-	}
-}
-
-// explainLoss adds the remedy to an error that says the binlog cannot be read from a cursor.
-func explainLoss(err error, from binlog.Cursor) error {
-	const remedy = "to take new snapshots, delete the checkpoint and use the startup mode initial"
-	switch {
-	case wire.Code(err) == mysql.ER_MASTER_FATAL_ERROR_READING_BINLOG:
-		return fmt.Errorf("%w: the log after %s is purged, reset or unreadable (%w); %s, and keep binlogs longer (binlog_expire_logs_seconds)",
-			ErrBinlogLost, from.Position, err, remedy)
-	case errors.Is(err, ErrBinlogLost):
-		return fmt.Errorf("%w; %s", err, remedy)
-	case errors.Is(err, binlog.ErrChecksum):
-		return fmt.Errorf("%w; start again, and if it fails at the same place the file is damaged: %s", err, remedy)
-	default:
-		return err
 	}
 }

@@ -88,11 +88,16 @@ func anyOf(table *cdc.Table, columns []int, tuples [][]cdc.Value) string {
 	return strings.Join(terms, " OR ")
 }
 
+// isMissing reports whether a query named a database, table, column or key that is not there.
+func isMissing(err error) bool {
+	code := wire.Code(err)
+	return code == mysql.ER_BAD_DB_ERROR || code == mysql.ER_NO_SUCH_TABLE || code == mysql.ER_BAD_FIELD_ERROR || code == mysql.ER_KEY_DOES_NOT_EXITS
+}
+
 // hideValues drops a server's message, unless it is of a kind that quotes no key.
 func hideValues(err error) error {
 	switch code := wire.Code(err); {
-	case code == 0, code == mysql.ER_NO_SUCH_TABLE, code == mysql.ER_BAD_DB_ERROR, code == mysql.ER_BAD_FIELD_ERROR,
-		isDenied(err), cdc.IsRetryable(err):
+	case code == 0, isMissing(err), code == mysql.ER_TABLESPACE_DISCARDED, isDenied(err), cdc.IsRetryable(err):
 		return err
 	default:
 		return fmt.Errorf("the server refused a query for rows with error %d", code)
@@ -100,9 +105,9 @@ func hideValues(err error) error {
 }
 
 // fitRows returns how many rows to read next, after a read of some.
-func (s *settings) fitRows(limit, rows, bytes int) int {
+func fitRows(limit, rows, bytes int) int {
 	if rows == 0 {
 		return limit
 	}
-	return max(1, min(s.ChunkRows, 4*limit, int(int64(rows)*chunkBytes/int64(bytes))))
+	return max(1, min(4*limit, int(int64(rows)*chunkBytes/int64(bytes))))
 }

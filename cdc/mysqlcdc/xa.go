@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/dimflow/dimflow/cdc/mysqlcdc/internal/binlog"
+	"github.com/dimflow/dimflow/cdc/mysqlcdc/internal/wire"
 )
 
 // preparedSet holds the XA transactions that are prepared and not yet decided, by id.
@@ -35,7 +36,7 @@ func (f *feed) settleXA(ctx context.Context, tx *binlog.Transaction) error {
 	switch tx.Step {
 	case binlog.XAPrepare:
 		f.prepared.put(*tx)
-		tx.Events = binlog.Events{}
+		tx.Events, tx.Unlogged = binlog.Events{}, nil
 	case binlog.XARollback:
 		f.prepared.drop(tx.XA)
 	case binlog.XACommit:
@@ -47,20 +48,16 @@ func (f *feed) settleXA(ctx context.Context, tx *binlog.Transaction) error {
 		held := f.prepared[tx.XA]
 		delete(f.prepared, tx.XA)
 		tx.Events, tx.File, tx.Thread = held.Events, held.File, held.Thread
+		tx.Unlogged = append(tx.Unlogged, held.Unlogged...)
 	}
 	return nil
 }
 
-// findPrepare looks back through the log for a PREPARE from before this run.
+// findPrepare searches back through the log for a PREPARE from before this run.
 // So a checkpoint need not know of them, and those before the first start count too.
 func (f *feed) findPrepare(ctx context.Context, commit *binlog.Transaction) error {
-	c, err := f.dialer.Dial(ctx)
-	if err != nil {
-		return err
-	}
-	defer c.Quit()
 	var files []string
-	if err := c.Do(ctx, func() (err error) { files, err = binlog.Files(c); return err }); err != nil {
+	if err := f.withConn(ctx, "list the binlog's files", func(c *wire.Conn) (err error) { files, err = binlog.Files(c); return err }); err != nil {
 		return err
 	}
 	for _, file := range slices.Backward(files[:slices.Index(files, commit.End.File)+1]) {
@@ -68,6 +65,7 @@ func (f *feed) findPrepare(ctx context.Context, commit *binlog.Transaction) erro
 		for id, tx := range open {
 			// What was open in an older file may have been decided since.
 			if err == nil && (id == commit.XA || file == commit.End.File) {
+				tx.Unlogged = f.cascades.tracker.Everything("an XA transaction was prepared before this run")
 				f.prepared.put(tx)
 				delete(open, id)
 			}

@@ -5,6 +5,8 @@ package batcher
 import (
 	"bytes"
 	"context"
+	"errors"
+	"fmt"
 	"slices"
 
 	"github.com/dimflow/dimflow/cdc"
@@ -23,15 +25,13 @@ type Batcher struct {
 	Decoder   cdc.Decoder
 	Selection cdc.Selection
 
-	// Explain, if not nil, may improve on the decoder's error for a record.
-	Explain func(record []byte, err error) error
-
 	carried *cdc.Selection // the last that a context brought
 	changes []cdc.Change
 	rejects cdc.Rejects
 	records int
 	size    int
 	block   []byte
+	err     error
 
 	held        []cdc.Change // the rest of a record that takes several batches
 	barrier     bool         // this batch must be committed before the next
@@ -53,10 +53,15 @@ func (b *Batcher) Add(record []byte, at cdc.Position) (done bool) {
 	}
 	start := len(b.changes)
 	changes, err := b.Decoder.Decode(b.changes, record, b.Selection.Tables)
-	if err != nil {
-		if b.Explain != nil {
-			err = b.Explain(record, err)
-		}
+	switch {
+	case err == nil:
+	case errors.Is(err, cdc.ErrDecoderConfig):
+		b.err, b.barrier = fmt.Errorf("%s: %w", at, err), true
+		return false
+	case cdc.IsRetryable(err):
+		b.barrier = true
+		return false
+	default:
 		b.Reject(record, at, err)
 		return true
 	}
@@ -77,6 +82,9 @@ func (b *Batcher) Add(record []byte, at cdc.Position) (done bool) {
 	b.changes = nil // Not the array that is about to be cleared.
 	return b.addHeld()
 }
+
+// Err returns why the input cannot be read past the last batch, if it cannot.
+func (b *Batcher) Err() error { return b.err }
 
 // addHeld adds one change that must be alone, or all those before the next such.
 func (b *Batcher) addHeld() (done bool) {

@@ -122,7 +122,9 @@ func (r reader) scan(ctx context.Context, after []string, limit int) ([]cdc.Row,
 }
 
 func (r reader) query(ctx context.Context, clauses string, args []any) (found []cdc.Row, err error) {
-	r.queries.Add(1)
+	if !r.shape.own {
+		r.queries.Add(1)
+	}
 	err = r.bounded(ctx, func(ctx context.Context) error {
 		return r.dialect.Query(ctx, "SELECT "+r.list+" FROM "+r.shape.Quoted+clauses, args, func(rows *sql.Rows) error {
 			if err := r.checkResult(rows); err != nil {
@@ -177,8 +179,7 @@ func distinct(values [][]string, width int) ([][]string, error) {
 func exactly(rows []cdc.Row, fields []int, tuples [][]string) []cdc.Row {
 	wanted := make(map[string]bool, len(tuples))
 	for _, tuple := range tuples {
-		id := rowkey.Of(tuple)
-		wanted[id] = true
+		wanted[rowkey.Of(tuple)] = true
 	}
 	tuple := make([]string, len(fields))
 	return slices.DeleteFunc(rows, func(row cdc.Row) bool {
