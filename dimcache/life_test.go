@@ -13,6 +13,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/redis/rueidis"
 	"github.com/stretchr/testify/assert"
@@ -185,7 +186,7 @@ func TestAnAddressThatMovesToANewPrimary(t *testing.T) {
 			}
 		})
 	}
-	writer, cache := r.newWriter(r.store, moving(), InvalidatorConfig{}), r.newCacheOn(moving(), Config{})
+	writer, cache := r.newWriter(r.store, moving(), InvalidatorConfig{}), r.newCacheOn(moving(), Config{Lease: time.Second})
 	for range 10 {
 		r.writeTo(writer, user("1", "Ann"))
 		r.awaitHit(cache, "1", "Ann")
@@ -228,7 +229,7 @@ func TestSentinelFailover(t *testing.T) {
 	replica.follow(primary)
 	r := newRig(t, backend{startSentinel(t, primary), newSQLite(t)}, byCity)
 	require.Equal(t, rueidis.ClientModeSentinel, r.client.Mode())
-	remote, local := r.newCache(Config{RedisTimeout: short}), r.dial(r.redis, Config{RedisTimeout: short, LocalBytes: 1 << 20})
+	remote, local := r.newCache(Config{Lease: time.Second, RedisTimeout: short}), r.dial(r.redis, Config{Lease: time.Second, RedisTimeout: short, LocalBytes: 1 << 20})
 	r.write(before...)
 	r.warm(seenBefore, remote, local)
 	r.set(r.javaKey(), "{}")

@@ -28,6 +28,9 @@ var headerLine = regexp.MustCompile(
 // comma, a semicolon, a tab or a bar. Columns are found by their names in the
 // header, in any order and letter case, and unknown ones are ignored, as are
 // lines above the header and empty rows. NULL may be spelt NULL or \N.
+//
+// A table may have a row for each operation, by operate_type. What one of them
+// leaves out is taken from the others, so that [Validate] makes them one rule.
 func ReadCSV(r io.Reader) ([]Rule, error) {
 	text, err := readText(r)
 	if err != nil {
@@ -37,11 +40,11 @@ func ReadCSV(r io.Reader) ([]Rule, error) {
 	if err != nil {
 		return nil, err
 	}
-	var rules []Rule
+	var rows []ruleRow
 	for {
 		cells, line, err := file.next()
 		if err == io.EOF { //nolint:errorlint // The csv package returns it bare.
-			return rules, nil
+			return rulesOf(rows), nil
 		}
 		if err != nil {
 			return nil, err
@@ -50,8 +53,8 @@ func ReadCSV(r io.Reader) ([]Rule, error) {
 		if err != nil {
 			return nil, fmt.Errorf("line %d: %w", line, err)
 		}
-		if rule, isDimension := parseRule(column); isDimension && !holdsNoRule(column) {
-			rules = append(rules, rule)
+		if row, isDimension := parseRow(column); isDimension && !holdsNoRule(column) {
+			rows = append(rows, row)
 		}
 	}
 }
@@ -72,6 +75,7 @@ func readText(r io.Reader) (string, error) {
 // ruleFile is a CSV reader that has read the header.
 type ruleFile struct {
 	reader     *csv.Reader
+	lines      []string // from the header on
 	linesAbove int
 	header     []string
 }
@@ -90,6 +94,7 @@ func findHeader(text string) (*ruleFile, error) {
 		f.reader.Comma, f.reader.FieldsPerRecord = rune(text[separator]), -1
 		f.reader.TrimLeadingSpace = f.reader.Comma != '\t'
 		if problem = f.readHeader(); problem == nil {
+			f.lines = strings.Split(text[at[0]:], "\n")
 			return f, nil
 		}
 	}
@@ -128,20 +133,34 @@ func headerName(cell string) string {
 
 func (f *ruleFile) next() (cells []string, line int, err error) {
 	cells, err = f.reader.Read()
-	if bad, ok := errors.AsType[*csv.ParseError](err); ok {
+	bad, malformed := errors.AsType[*csv.ParseError](err)
+	switch {
+	case malformed && f.quotesOnlyNames(bad):
+		cells, line = strings.Split(f.lines[bad.Line-1], string(f.reader.Comma)), bad.Line
+	case malformed:
 		return nil, 0, fmt.Errorf(`line %d: %w: put a cell that holds the separator in "double quotes", with nothing after them`,
 			f.linesAbove+bad.StartLine, bad.Err)
-	}
-	if err != nil {
+	case err != nil:
 		return nil, 0, err
+	default:
+		line, _ = f.reader.FieldPos(0)
 	}
 	for i, cell := range cells {
 		if cells[i] = strings.TrimSpace(cell); cells[i] == `\N` || strings.EqualFold(cells[i], "NULL") {
 			cells[i] = ""
 		}
 	}
-	line, _ = f.reader.FieldPos(0)
 	return cells, f.linesAbove + line, nil
+}
+
+// quotesOnlyNames reports whether a line is as the mysql client prints it, which
+// quotes no cell: the quotes in id,"order" are then the name's own.
+func (f *ruleFile) quotesOnlyNames(bad *csv.ParseError) bool {
+	if f.reader.Comma == ',' || bad.Line != bad.StartLine || bad.Line > len(f.lines) {
+		return false
+	}
+	cells := strings.Split(f.lines[bad.Line-1], string(f.reader.Comma))
+	return !slices.ContainsFunc(cells, func(cell string) bool { return strings.Count(cell, `"`)%2 == 1 })
 }
 
 // row returns a row's cells by column name.

@@ -110,7 +110,7 @@ func identity(row cdc.Row) string {
 		}
 	}
 	if len(parts) == 0 {
-		for _, name := range []string{"source_table", "operate_type", "sink_table"} {
+		for _, name := range []string{"source_table", "operate_type", "source_type", "sink_table"} {
 			parts = append(parts, strconv.Quote(row.Get(name).String()))
 		}
 	}
@@ -125,12 +125,13 @@ func (f *follower) publish(currentAt time.Time) (Update, error) {
 		f.update.CurrentAt = currentAt
 	}
 	if f.update.Changed {
-		f.update.Rules = nil
+		var rows []ruleRow
 		for _, id := range slices.Sorted(maps.Keys(f.rows)) {
-			if rule, isDimension := parseRule(func(name string) string { return f.rows[id].Get(name).String() }); isDimension {
-				f.update.Rules = append(f.update.Rules, rule)
+			if row, isDimension := parseRow(func(name string) string { return f.rows[id].Get(name).String() }); isDimension {
+				rows = append(rows, row)
 			}
 		}
+		f.update.Rules = rulesOf(rows)
 	}
 	update := f.update
 	f.update.Changed = false

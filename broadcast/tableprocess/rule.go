@@ -1,13 +1,14 @@
 package tableprocess
 
 import (
-	"cmp"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 )
 
-// Rule is one row of the rule table. Its names match in any letter case.
+// Rule is one row of the rule table. Its names match in any letter case, and
+// may stand in double quotes or backticks.
 type Rule struct {
 	SourceTable string   // source_table
 	SinkTable   string   // sink_table
@@ -33,8 +34,8 @@ func (r Rule) String() string {
 // normal returns the rule with its source in lower case and its other names in upper case.
 func (r Rule) normal() Rule {
 	n := Rule{
-		SourceTable: strings.ToLower(strings.TrimSpace(r.SourceTable)),
-		SinkTable:   strings.ToUpper(strings.TrimSpace(r.SinkTable)),
+		SourceTable: strings.ToLower(bareName(r.SourceTable)),
+		SinkTable:   strings.ToUpper(bareName(r.SinkTable)),
 		Columns:     normalNames(r.Columns),
 		Key:         normalNames(r.Key),
 		Options:     strings.TrimSpace(r.Options),
@@ -47,28 +48,35 @@ func (r Rule) normal() Rule {
 
 func normalNames(names []string) (normal []string) {
 	for _, name := range names {
-		if name = strings.TrimSpace(name); name != "" {
+		if name = bareName(name); name != "" {
 			normal = append(normal, strings.ToUpper(name))
 		}
 	}
 	return normal
 }
 
-// requiredColumns are those that every rule table has.
-var requiredColumns = []string{"source_table", "sink_table", "sink_columns"}
+// quotedName is a name in double quotes or backticks, in which that quote is doubled.
+const quotedName = `"(?:[^"]|"")*"` + "|`(?:[^`]|``)*`"
 
-// parseRule reads a row by its columns' names. It returns false for a row that
-// is not about a dimension: some teams keep their facts' rules in the same table.
-func parseRule(column func(name string) string) (Rule, bool) {
-	switch strings.ToLower(strings.TrimSpace(column("sink_type"))) {
-	case "kafka", "dwd", "clickhouse":
-		return Rule{}, false
+var (
+	isQuoted = regexp.MustCompile(`^(?:` + quotedName + `)$`).MatchString
+	listItem = regexp.MustCompile(`(?:\s*(?:` + quotedName + `)\s*|[^,]*),`)
+)
+
+// bareName returns a name without the spaces and the quotes around it.
+func bareName(name string) string {
+	for name = strings.TrimSpace(name); isQuoted(name); {
+		quote := name[:1]
+		name = strings.TrimSpace(strings.ReplaceAll(name[1:len(name)-1], quote+quote, quote))
 	}
-	return Rule{
-		SourceTable: column("source_table"),
-		SinkTable:   column("sink_table"),
-		Columns:     strings.Split(column("sink_columns"), ","),
-		Key:         strings.Split(cmp.Or(strings.TrimSpace(column("sink_pk")), column("sink_row_key")), ","),
-		Options:     column("sink_extend"),
-	}.normal(), true
+	return name
+}
+
+// splitNames splits a list at the commas that are not in a quoted name.
+func splitNames(list string) []string {
+	names := listItem.FindAllString(list+",", -1)
+	for i, name := range names {
+		names[i] = strings.TrimSuffix(name, ",")
+	}
+	return names
 }

@@ -52,6 +52,8 @@ func (r Rule) check(others []Rule) error {
 		return fmt.Errorf("source_table is empty: name the MySQL table to copy to %q", r.SinkTable)
 	case r.SinkTable == "":
 		return errors.New("sink_table is empty: name the dimension table")
+	case dim.IsOwnTable(r.SinkTable):
+		return fmt.Errorf("%s holds the job's own records: choose another sink_table", r.SinkTable)
 	case len(r.Columns) == 0:
 		return errors.New("sink_columns is empty: list the columns to keep, with commas between them")
 	}
@@ -72,7 +74,7 @@ func (r Rule) check(others []Rule) error {
 	}
 	for _, other := range others {
 		if other.SourceTable == r.SourceTable {
-			return fmt.Errorf("another rule copies it to %s with other settings: keep one, or make them agree", r.SinkTable)
+			return fmt.Errorf("another rule copies it to %s with other settings (%s): keep one, or make them agree", r.SinkTable, r.difference(other))
 		}
 		if !slices.Equal(other.Key, r.Key) {
 			return fmt.Errorf("its key is (%s), but the rule for %q keys %s by (%s): give them one sink_pk, or another sink_table",
@@ -80,6 +82,16 @@ func (r Rule) check(others []Rule) error {
 		}
 	}
 	return nil
+}
+
+func (r Rule) difference(other Rule) string {
+	switch {
+	case !slices.Equal(r.Key, other.Key):
+		return fmt.Sprintf("sink_pk %s against %s", strings.Join(other.Key, ","), strings.Join(r.Key, ","))
+	case r.Options != other.Options:
+		return fmt.Sprintf("sink_extend %q against %q", other.Options, r.Options)
+	}
+	return fmt.Sprintf("sink_columns %s against %s", strings.Join(other.Columns, ","), strings.Join(r.Columns, ","))
 }
 
 func repeated(names []string) string {

@@ -20,6 +20,7 @@ func TestValidateNamesTheTableAndTheRemedy(t *testing.T) {
 	for want, bad := range map[string]tableprocess.Rule{
 		"source_table is empty":               rule("", "dim_b", "id", ""),
 		"sink_table is empty":                 rule("b", " ", "id", ""),
+		"the job's own records":               rule("b", "`dimflow_ledger`", "id", ""),
 		"sink_columns is empty":               rule("b", "dim_b", " , ", ""),
 		"sink_columns has NAME twice":         rule("b", "dim_b", "id,name,Name", ""),
 		"a name holds a line break":           rule("b", "dim_b", "id,x\ny", ""),
