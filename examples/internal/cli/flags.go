@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"strconv"
 	"strings"
 	"time"
@@ -21,9 +22,10 @@ func (a *App) OnceFlag() {
 	a.Flags.BoolVar(&a.Open.Once, "once", false, "stop after what the source held at the start")
 }
 
-// FormatFlag adds -format, for a program that reads messages.
-func (a *App) FormatFlag() {
+// FormatFlags adds the flags that say how to read messages.
+func (a *App) FormatFlags() {
 	a.Flags.StringVar(&a.Open.Format, "format", "maxwell", "the messages' `format`: maxwell, debezium or canal")
+	a.Flags.BoolVar(&a.Open.ValuesAsWritten, "values-as-written", false, "debezium with no schema: keep decimals in base64 and dates as numbers")
 }
 
 // RulesFlag adds -rules.
@@ -88,7 +90,12 @@ func (a *App) InvalidatorFlags() {
 	f, config := a.Flags, &a.Open.Invalidation
 	f.TextVar(&config.Indexes, "cache-indexes", dimcache.Indexes(nil),
 		"other `columns` that rows are cached by, such as dim_user_info:login_name,dim_x:a+b")
-	f.DurationVar(&config.SecondDelete, "cache-second-delete", 0, "delete Java readers' keys again after this long (default never)")
+	f.Func("cache-second-delete", "delete Java readers' keys again after this `duration`; 0 is never (default 1s, or never with -cache-no-java)",
+		func(text string) (err error) {
+			config.SecondDelete, err = time.ParseDuration(text)
+			config.SecondDelete = cmp.Or(config.SecondDelete, -1) // To the library, 0 is the default.
+			return err
+		})
 	f.BoolVar(&config.NoJavaReaders, "cache-no-java", false, "no Java reader uses the cache, so its keys need no clearing")
 	f.IntVar(&config.WaitReplicas, "cache-wait", 0, "how many Redis `replicas` must confirm an invalidation")
 }
