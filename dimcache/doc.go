@@ -10,4 +10,12 @@
 // A reader that misses takes a lease in a key beside the row's, reads the
 // store, and fills only if it still has the lease. An invalidation deletes
 // both keys, so a load that a write has overtaken is never cached.
+//
+// Each entry is stamped with the store that it came from, and with the life of
+// Redis, which a restart or a failover ends. Any other stamp is a miss, so two
+// stores never serve each other's rows, and an old dump brings no row back.
+//
+// The caller has two duties: every write to the store goes through an
+// [Invalidator] or is followed by [Cache.Invalidate], and all readers and
+// writers of a store have one [KeyLayout].
 package dimcache

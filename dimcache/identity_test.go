@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"strings"
 	"sync/atomic"
@@ -43,18 +42,11 @@ func twoStores(t *testing.T, b backend) {
 	}
 }
 
-type placedAt struct {
-	dim.Store
-	place string
-}
-
-func (s placedAt) Place(context.Context) (string, error) { return s.place, nil }
-
 func TestStoresWithNoIdentityAreKnownByTheirPlaces(t *testing.T) {
 	r := newRig(t, singleBackend(t))
 	one, two := r.beside(before...), r.beside(after...)
 	reader := func(r *rig) *Cache {
-		return openCache(t, placedAt{r.store, fmt.Sprintf("%p", r.store)}, r.client, r.forTests(Config{}))
+		return openCache(t, r.store, r.client, r.forTests(Config{}))
 	}
 	assert.Equal(t, seenBefore, r.seen(reader(one)))
 	assert.Equal(t, seenAfter, r.seen(reader(two)))

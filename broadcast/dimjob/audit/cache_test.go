@@ -33,7 +33,7 @@ func TestStaleEntriesInRedis(t *testing.T) {
 	cache, err := dimcache.New(r.store, client, dimcache.Config{KeyLayout: layout, RedisTimeout: time.Minute, Lifetime: time.Hour})
 	require.NoError(t, err)
 	defer cache.Close()
-	invalidator, err := dimcache.NewInvalidator(r.store, client, dimcache.InvalidatorConfig{KeyLayout: layout})
+	invalidator, err := dimcache.NewInvalidator(r.store, client, dimcache.InvalidatorConfig{KeyLayout: layout, SecondDelete: -1})
 	require.NoError(t, err)
 	defer invalidator.Close()
 	r.Cache, r.Store = cache, invalidator
