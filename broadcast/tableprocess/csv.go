@@ -177,9 +177,10 @@ func (f *ruleFile) row(cells []string) (func(string) string, error) {
 	}, nil
 }
 
-// holdsNoRule is true of an empty row, a comment, and the header repeated where two exports were joined.
+// holdsNoRule is true of an empty row, a comment, the end of a Markdown block, and
+// the header repeated where two exports were joined.
 func holdsNoRule(column func(string) string) bool {
 	source, sink := column("source_table"), column("sink_table")
-	return source+sink+column("sink_columns") == "" || strings.HasPrefix(source, "#") ||
+	return source+sink+column("sink_columns") == "" || strings.HasPrefix(source, "#") || source == "```" ||
 		headerName(sink) == "sinktable" && headerName(column("sink_columns")) == "sinkcolumns"
 }

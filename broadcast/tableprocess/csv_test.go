@@ -43,6 +43,7 @@ func TestReadCSVTakesFilesAsPeopleSaveThem(t *testing.T) {
 		"title":           "Rules, \"as of May\nsource_table is the key\n,,,,\n\n" + clean,
 		"empty rows":      clean + ",,,,\n\n  \n",
 		"comment":         clean + "# the end\n",
+		"Markdown":        "```csv\n" + clean + "```\n",
 		"joined exports":  clean + header,
 		"semicolons":      "sep=;\nsource_table;sink_table;sink_columns\nt;dim_t;id,名字",
 		"tabs and NULLs":  "source_table\tsink_extend\tsink_table\tsink_pk\tsink_columns\nt\t\\N\tdim_t\tNULL\tid,名字\n",
