@@ -27,12 +27,12 @@ func (s *server) get(ctx context.Context, keys []string) ([]string, error) {
 	if len(keys) == 0 {
 		return nil, nil
 	}
-	return stringsOf(s.do(ctx, s.readCommands(keys)...), len(keys), s.cluster)
+	return stringsOf(s.do(ctx, s.readCommands(keys, 0)...), len(keys), s.cluster)
 }
 
 // getIn is get, or errOtherLife if a server that answered is not in the given life.
 func (s *server) getIn(ctx context.Context, life *life, keys []string) ([]string, error) {
-	reads := s.readCommands(keys)
+	reads := s.readCommands(keys, min(len(keys), len(life.shards.tags)))
 	results := s.do(ctx, life.appendChecks(s, reads, func(i int) string { return keys[i] })...)
 	values, err := stringsOf(results[:len(reads)], len(keys), s.cluster)
 	if err == nil {
@@ -41,9 +41,9 @@ func (s *server) getIn(ctx context.Context, life *life, keys []string) ([]string
 	return values, err
 }
 
-func (s *server) readCommands(keys []string) []rueidis.Completed {
-	const roomForChecks = 4
-	commands := make([]rueidis.Completed, 0, len(keys)/s.keysPerCommand(1)+roomForChecks)
+// readCommands leaves room for more commands after them.
+func (s *server) readCommands(keys []string, room int) []rueidis.Completed {
+	commands := make([]rueidis.Completed, 0, (len(keys)-1)/s.keysPerCommand(1)+1+room)
 	for chunk := range slices.Chunk(keys, s.keysPerCommand(1)) {
 		if s.cluster { // An array for each key would cost an allocation.
 			commands = append(commands, s.client.B().Get().Key(chunk[0]).Build())
