@@ -22,11 +22,31 @@ const (
 
 var errOldDriver = errors.New("the driver takes no contexts; use a newer one")
 
+// database is SQLite or MySQL.
+type database interface {
+	sqlstore.Dialect
+
+	// place says where the tables are: see [Store.Place].
+	place(ctx context.Context) (string, error)
+
+	// write runs do in a durable transaction.
+	write(ctx context.Context, do func(*sql.Conn) error) error
+
+	// send makes writes in the transaction that is open on conn.
+	send(ctx context.Context, conn *sql.Conn, writes []sqlstore.Write) error
+
+	// lockedFences returns the FROM and WHERE clauses of a read of the fence table
+	// that keeps the rows from changing until the transaction ends.
+	lockedFences(condition string) string
+}
+
 // commonDialect is what SQLite and MySQL do alike.
 type commonDialect struct{}
 
 func (commonDialect) Check(dim.Write) error        { return nil }
 func (commonDialect) Stored(v cdc.Value) cdc.Value { return v }
+
+func (commonDialect) FindsKeysFirst(context.Context, string) (bool, error) { return false, nil }
 
 func (commonDialect) Match(columns []sqlstore.Column, tuples [][]string) (string, []any, error) {
 	return anyOf(columns, len(tuples)), tupleArgs(tuples...), nil
