@@ -42,6 +42,19 @@ func twoStores(t *testing.T, b backend) {
 	}
 }
 
+func TestStoresWithNoIdentityAreKnownByTheirPlaces(t *testing.T) {
+	r := newRig(t, singleBackend(t))
+	one, two := r.beside(before...), r.beside(after...)
+	reader := func(r *rig) *Cache {
+		return openCache(t, r.store, r.client, r.forTests(Config{}))
+	}
+	assert.Equal(t, seenBefore, r.seen(reader(one)))
+	assert.Equal(t, seenAfter, r.seen(reader(two)))
+	second := reader(two)
+	assert.Equal(t, "Anna", r.name(second, "1"))
+	assert.Zero(t, second.Stats().Misses, "readers of one store share entries")
+}
+
 func TestAStoreGainsAnIdentityWhileReadersRun(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, singleBackend(t)).beside(before...)

@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -241,6 +242,8 @@ func TestSentinelFailover(t *testing.T) {
 
 	r.writeTo(r.store, after...) // Its deletes never reach the replica.
 	r.writer.cleaner.mu.Lock()   // Readers must not need the writer.
+	letWriterGo := sync.OnceFunc(r.writer.cleaner.mu.Unlock)
+	defer letWriterGo()
 	primary.Kill("redis")
 	replica.await("role:master", "INFO", "replication")
 	for _, cache := range []*Cache{remote, local} {
@@ -248,7 +251,7 @@ func TestSentinelFailover(t *testing.T) {
 		r.warm(seenAfter, cache)
 	}
 	assert.NotEmpty(t, r.held(r.javaKey()))
-	r.writer.cleaner.mu.Unlock()
+	letWriterGo()
 	r.awaitNoJavaEntry()
 
 	untilItWorks(t, func() error { _, err := r.writer.Apply(r.ctx, []dim.Write{user("1", "Annie")}); return err })
