@@ -118,7 +118,8 @@ type Unlogged struct {
 	Columns []string
 
 	// By, if not empty, narrows it to the rows whose columns of these names had,
-	// or now have, one of the tuples in Values.
+	// or now have, one of the tuples in Values. Whatever Columns says, the reader
+	// must drop those that are gone: a later report may know them by other values.
 	By     []string
 	Values [][]Value
 }

@@ -6,7 +6,6 @@ import (
 
 	"github.com/dimflow/dimflow/cdc/mysqlcdc/internal/binlog"
 	"github.com/dimflow/dimflow/cdc/mysqlcdc/internal/cascade"
-	"github.com/dimflow/dimflow/cdc/mysqlcdc/internal/mysqlrows"
 	"github.com/dimflow/dimflow/cdc/mysqlcdc/internal/mysqlschema"
 	"github.com/dimflow/dimflow/cdc/mysqlcdc/internal/wire"
 )
@@ -60,12 +59,6 @@ func (c *cascades) warn() {
 	}
 }
 
-func (c *cascades) observe(e *binlog.Event, table *mysqlrows.TableMap) {
-	if c.active {
-		c.tracker.Observe(e, table)
-	}
-}
-
 // end gives a transaction that has been read whole its reports.
 func (c *cascades) end(ctx context.Context, tx *binlog.Transaction) (err error) {
 	if c.active {
@@ -75,7 +68,7 @@ func (c *cascades) end(ctx context.Context, tx *binlog.Transaction) (err error) 
 		err = c.load(ctx)
 	}
 	if err == nil && c.active {
-		tx.Unlogged = c.tracker.Take()
+		c.tracker.Report(tx)
 	}
 	return err
 }

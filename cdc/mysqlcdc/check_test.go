@@ -43,6 +43,9 @@ func TestBinlogOff(t *testing.T) {
 	t.Parallel()
 	d := newDatabaseOn(t, privateMySQL(t, false, "--skip-log-bin").URL("mysql"), simple)
 	require.ErrorContains(t, d.refusal(mysqlcdc.Config{}), "put log_bin")
+	err := d.reader(d.URL.String()).Watch(t.Context(), nil, nil, nil)
+	require.ErrorContains(t, err, "put log_bin")
+	require.False(t, cdc.IsRetryable(err))
 }
 
 func TestGrantsPasswordsAndTLS(t *testing.T) {

@@ -44,6 +44,7 @@ type checkpoint struct {
 	// Adopt says that the first selection's tags are taken without a snapshot.
 	Adopt  bool          `json:"adopt,omitempty"`
 	Tables []*tableState `json:"tables,omitempty"`
+	Signs  *signs        `json:"signs,omitempty"`
 
 	Layouts  json.RawMessage `json:"layouts,omitempty"`
 	Checksum string          `json:"checksum,omitempty"`
@@ -86,6 +87,7 @@ type resumePoint struct {
 	cursor  binlog.Cursor        // after the last whole transaction delivered
 	catalog *mysqlschema.Catalog // at the cursor
 	partial *partial
+	signs   *signs
 }
 
 func (p resumePoint) clone() resumePoint {
@@ -138,6 +140,7 @@ func (c *checkpointer) load(ctx context.Context, server *mysqlschema.Server) (bo
 		return false, fmt.Errorf("the checkpoint is damaged (%w): restore a copy of it, or delete it to take new snapshots", err)
 	}
 	c.cursor, c.partial, c.adopt = stored.Cursor, stored.Partial, stored.Adopt
+	c.signs = stored.Signs
 	c.job, c.receipt = cmp.Or(stored.Job, c.job), stored.Receipt
 	for _, t := range stored.Tables {
 		c.tables[t.name()] = t
@@ -149,7 +152,7 @@ func (c *checkpointer) commitStream(p resumePoint) {
 	if p.catalog != c.catalog {
 		c.layouts = nil
 	}
-	if p.catalog != c.catalog || p.cursor.Position != c.cursor.Position || p.partial != nil || c.partial != nil {
+	if p.catalog != c.catalog || p.signs != c.signs || p.cursor.Position != c.cursor.Position || p.partial != nil || c.partial != nil {
 		c.resumePoint, c.unsaved = p.clone(), true
 	}
 }
@@ -201,7 +204,7 @@ func (c *checkpointer) marshal() (data []byte, err error) {
 	}
 	tables := slices.SortedFunc(maps.Values(c.tables), func(a, b *tableState) int { return a.name().compare(b.name()) })
 	data, err = json.Marshal(checkpoint{
-		Version: checkpointVersion, Cursor: c.cursor, Partial: c.partial, Job: c.job, Receipt: c.receipt, Adopt: c.adopt, Tables: tables,
+		Version: checkpointVersion, Cursor: c.cursor, Partial: c.partial, Job: c.job, Receipt: c.receipt, Adopt: c.adopt, Tables: tables, Signs: c.signs,
 	})
 	if err != nil {
 		return nil, err

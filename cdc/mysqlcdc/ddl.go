@@ -46,11 +46,11 @@ func (d *txDecoder) readStatement() error {
 }
 
 // replay applies a statement to the layouts. If it does not fit them, they have changed
-// unseen; for a reader that can read tables again they are dropped, to be looked up.
+// unseen; where that can be made up for or is to be expected, they are dropped, to be looked up.
 func (d *txDecoder) replay(statement mysqlschema.Statement) (*mysqlschema.Catalog, []cdc.Change, error) {
 	l := d.layouts
 	catalog, changes, err := l.catalog.Apply(statement, d.filter.captures)
-	if err == nil || !d.watching && (!errors.Is(err, mysqlschema.ErrConflict) || !d.canReadAgain()) {
+	if err == nil || !d.watching && (!errors.Is(err, mysqlschema.ErrConflict) || !d.canReadAgain() && !d.filtered) {
 		return catalog, changes, err
 	}
 	touched := l.server.Touches(statement)

@@ -23,6 +23,9 @@ type txDecoder struct {
 	ahead      *lookahead
 	watching   bool // see settings
 	hidesRowID bool // the server has been seen to log a column that it does not show
+	filtered   bool // the server may leave DDL out of its binlog
+	firstRun   bool // there was no checkpoint, so the first survey has nothing to make up for
+	signs      *signs
 
 	openTransaction
 	queue   []cdc.Change // decoded, and delivered up to head
@@ -44,6 +47,7 @@ type openTransaction struct {
 
 	reportsUnlogged bool // as selected
 	reports         []cdc.Change
+	found           *findings // nil for most
 
 	gtid    string
 	event   binlog.Event

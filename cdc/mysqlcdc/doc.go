@@ -7,6 +7,10 @@
 // [CheckpointStore] it resumes where the last one was committed, even inside a
 // table or a transaction. A [Reader] reads the same tables as they are now.
 //
+// DDL and foreign keys change rows with no row events. A reader that sets
+// [cdc.Selection.Unlogged] is told which, and [Reader.Watch] tells one that
+// takes its rows from elsewhere.
+//
 // # The caller's duties
 //
 // [cdc.Run] does its share of the first four.
@@ -41,6 +45,8 @@
 //	feed          stream, txDecoder  whole transactions become changes
 //	layoutLoader  layouts            each table's columns at the stream's position
 //	chunkReaders  snapshots, tags    which key ranges to read, and when they go out
+//	cascades      txDecoder          which rows foreign keys may have changed
+//	surveyor      txDecoder          which tables had DDL that the binlog leaves out
 //	endPoller     freshness          the time up to which all is delivered
 //	checkpointer  batcher            where a batch ends, and when a save cannot wait
 //

@@ -14,6 +14,7 @@ import (
 
 	"github.com/dimflow/dimflow/cdc"
 	"github.com/dimflow/dimflow/cdc/mysqlcdc/internal/binlog"
+	"github.com/dimflow/dimflow/cdc/mysqlcdc/internal/mysqlrows"
 	"github.com/dimflow/dimflow/cdc/mysqlcdc/internal/wire"
 )
 
@@ -29,6 +30,7 @@ type block struct {
 	transactions []binlog.Transaction
 	memory       []byte
 	decoded      decodedRows
+	findings     map[int]*findings // by index in transactions
 	err          error
 }
 
@@ -48,6 +50,7 @@ type feed struct {
 	spares   chan *block
 	ahead    lookahead
 	cascades *cascades
+	surveyor *surveyor
 
 	server   atomic.Value // string: that it is reading from
 	received atomic.Int64 // transactions
@@ -61,12 +64,13 @@ type feed struct {
 func newFeed(s *settings, status *status, options binlog.Options, from binlog.Cursor) *feed {
 	return &feed{
 		settings: s, status: status, options: options, cursor: from.Clone(), block: new(block), prepared: preparedSet{},
-		blocks: make(chan *block, blocksAhead), spares: make(chan *block, blocksAhead), cascades: newCascades(s, options.Server),
+		blocks: make(chan *block, blocksAhead), spares: make(chan *block, blocksAhead), cascades: newCascades(s, options.Server), surveyor: newSurveyor(s, options.Server, status),
 	}
 }
 
 func (f *feed) run(ctx context.Context) {
 	defer f.prepared.close()
+	defer f.surveyor.close()
 	var err error
 	for err == nil {
 		err = f.Retry.Do(ctx, f.Logger, "read the binlog", func() error {
@@ -107,8 +111,11 @@ func (f *feed) read(ctx context.Context) (connected bool, err error) {
 		if err := f.cascades.loadOn(ctx, c); err != nil {
 			return err
 		}
+		if err := f.surveyor.connect(ctx, c); err != nil {
+			return err
+		}
 		options := f.options
-		options.Observe = f.cascades.observe
+		options.Observe = f.observe
 		reader, err := binlog.Open(c, f.cursor, options)
 		if err != nil {
 			return err
@@ -150,7 +157,22 @@ func (f *feed) checkSuccessor(c *wire.Conn) error {
 	return nil
 }
 
-func (f *feed) accept(ctx context.Context, read *binlog.Transaction) error {
+func (f *feed) observe(e *binlog.Event, table *mysqlrows.TableMap) {
+	if f.cascades.active {
+		f.cascades.tracker.Observe(e, table)
+	}
+	if f.surveyor.inForce {
+		f.surveyor.observe(e, table)
+	}
+}
+
+func (f *feed) accept(ctx context.Context, read *binlog.Transaction) (err error) {
+	var found *findings
+	if f.surveyor.inForce {
+		if found, err = f.surveyor.end(ctx, read, f.cursor); err != nil {
+			return err
+		}
+	}
 	if err := f.cascades.end(ctx, read); err != nil {
 		return err
 	}
@@ -168,6 +190,12 @@ func (f *feed) accept(ctx context.Context, read *binlog.Transaction) error {
 	b.memory = tx.Events.MoveTo(b.memory)
 	if len(f.blocks) >= backlogBlocks && !tx.Events.Spilled() {
 		f.ahead.decode(tx.Events, &b.decoded)
+	}
+	if found != nil {
+		if b.findings == nil {
+			b.findings = map[int]*findings{}
+		}
+		b.findings[len(b.transactions)] = found
 	}
 	b.transactions = append(b.transactions, tx)
 	if len(b.memory) >= blockBytes || len(b.transactions) >= blockTransactions || tx.Events.Spilled() || tx.Unlogged != nil {
@@ -196,6 +224,7 @@ func (f *feed) flush(ctx context.Context) error {
 // recycle takes back a block that has been read.
 func (f *feed) recycle(b *block) {
 	clear(b.transactions)
+	clear(b.findings)
 	b.decoded.reset()
 	b.transactions, b.memory = b.transactions[:0], b.memory[:0]
 	select {

@@ -74,6 +74,7 @@ func (l *loop) reselect(selection cdc.Selection) (forgotten []name) {
 	forgotten, selection.Again = l.snapshots.reselect(l.layouts, selection), nil
 	l.stream.selection, l.stream.epoch = selection, l.stream.epoch+1
 	l.feed.cascades.wanted.Store(selection.Unlogged)
+	l.feed.surveyor.wanted.Store(&selection.Tables)
 	return forgotten
 }
 

@@ -97,7 +97,7 @@ func isMissing(err error) bool {
 // hideValues drops a server's message, unless it is of a kind that quotes no key.
 func hideValues(err error) error {
 	switch code := wire.Code(err); {
-	case code == 0, isMissing(err), code == mysql.ER_TABLESPACE_DISCARDED, isDenied(err), cdc.IsRetryable(err):
+	case code == 0, isMissing(err), isDenied(err), cdc.IsRetryable(err):
 		return err
 	default:
 		return fmt.Errorf("the server refused a query for rows with error %d", code)

@@ -8,8 +8,6 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/go-mysql-org/go-mysql/mysql"
-
 	"github.com/dimflow/dimflow/cdc"
 	"github.com/dimflow/dimflow/cdc/dim"
 	"github.com/dimflow/dimflow/cdc/mysqlcdc/internal/binlog"
@@ -68,16 +66,14 @@ func (r *Reader) read(ctx context.Context, table *cdc.Table, query func(*wire.Co
 // confirm returns a retryable error if DDL has outdated a layout, and otherwise the error of a read under it.
 func (r *Reader) confirm(ctx context.Context, table *cdc.Table, readErr error) error {
 	err := readErr
-	if !isGone(err) && !cdc.IsRetryable(err) {
+	if !isMissing(err) && !cdc.IsRetryable(err) {
 		err = cmp.Or(r.do(ctx, func(c *wire.Conn) error { return r.checkLayout(c, table) }), readErr)
 	}
-	if isGone(err) {
+	if isMissing(err) {
 		return cdc.Retryable(err)
 	}
 	return err
 }
-
-func isGone(err error) bool { return isMissing(err) || wire.Code(err) == mysql.ER_TABLESPACE_DISCARDED }
 
 // shownLayout is a table's layout, for as long as the server shows its columns the same.
 type shownLayout struct {

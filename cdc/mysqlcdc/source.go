@@ -95,13 +95,14 @@ func (s *Source) open(ctx context.Context, c *wire.Conn) error {
 	default:
 		return err
 	}
-	saved.commitStream(resumePoint{start.at, layouts.catalog, saved.partial})
+	saved.commitStream(resumePoint{start.at, layouts.catalog, saved.partial, saved.signs})
 	saved.unsaved = true // Saved at once, or a crash before the first commit would move the start.
 	if err := saved.save(ctx); err != nil {
 		return err
 	}
 	s.reader.checkpoints = saved
 	s.reader.begin(newLoop(loader, &s.status, saved.resumePoint, layouts, saved.tags()), cdc.Part{Resumed: resumed, Receipt: saved.receipt})
+	s.reader.stream.decoder.firstRun = !resumed
 	return nil
 }
 

@@ -95,6 +95,13 @@ func (s *status) dropPendingSnapshots() {
 	maps.DeleteFunc(s.snapshots, func(_ name, p SnapshotStats) bool { return !p.Done })
 }
 
+// layout returns a table's as of the last batch, or nil.
+func (s *status) layout(n name) *mysqlschema.Table {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.catalog.Table(n.database, n.table)
+}
+
 // request asks the loop for a table's snapshot, and reports whether the table is captured.
 func (s *status) request(f *filter, n name) bool {
 	s.mu.Lock()

@@ -25,7 +25,7 @@ type stream struct {
 }
 
 func newStream(from resumePoint, decoder txDecoder) *stream {
-	decoder.tables = map[uint64]*mappedTable{}
+	decoder.tables, decoder.signs = map[uint64]*mappedTable{}, from.signs
 	return &stream{resumePoint: from.clone(), horizon: from.cursor.Position, decoder: decoder}
 }
 
@@ -65,7 +65,10 @@ func (s *stream) read(out *batcher) error {
 func (s *stream) begin(tx *binlog.Transaction, out *batcher) {
 	d := &s.decoder
 	d.Transaction, d.before, d.decoded, d.wanted, d.epoch = tx, &s.cursor, &s.block.decoded, s.selection.Tables, s.epoch
-	d.reportsUnlogged = s.selection.Unlogged
+	if d.reportsUnlogged, d.found = s.selection.Unlogged, s.block.findings[s.index]; d.found != nil {
+		d.filtered = true
+		d.judgeOpenings(d.found.openings)
+	}
 	if s.firstOut = len(out.Changes); s.isPartial() {
 		d.skip = maps.Clone(s.partial.Rows)
 	}
@@ -107,7 +110,7 @@ func (s *stream) end(out *batcher) {
 	}
 	out.moved = out.moved || d.End != s.cursor.Position
 	s.cursor.Pass(d.Transaction)
-	s.catalog = d.layouts.catalog
+	s.catalog, s.signs = d.layouts.catalog, d.signs
 	d.end()
 }
 

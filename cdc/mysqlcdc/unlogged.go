@@ -55,6 +55,9 @@ func (d *txDecoder) reportChanged(table *cdc.Table) {
 
 // queueReports queues the transaction's reports, once all its events are read.
 func (d *txDecoder) queueReports() {
+	if d.found != nil && d.found.surveyed {
+		d.judgeLooks(d.found.looks)
+	}
 	for _, c := range d.Unlogged {
 		d.reportCascade(nameOf(c.Table), c.Unlogged)
 	}

@@ -2,6 +2,7 @@ package mysqlcdc_test
 
 import (
 	"fmt"
+	"net/url"
 	"strconv"
 	"strings"
 	"testing"
@@ -97,6 +98,16 @@ func TestUnloggedIsDatedAfterASlowStatement(t *testing.T) {
 	require.WithinRange(t, last.Time, time.UnixMicro(int64(seconds*1e6)), time.Now().Add(time.Second))
 }
 
+func TestCopyUnderAnotherTimeZone(t *testing.T) {
+	t.Parallel()
+	d := newDatabase(t, `CREATE TABLE t (id INT PRIMARY KEY, at TIMESTAMP NULL, hour INT AS (HOUR(at)) STORED);
+		INSERT INTO t (id, at) VALUES (1, '2020-01-01 01:00:00')`)
+	f := d.followUnlogged(mysqlcdc.Config{})
+	d.runApart("SET time_zone = '+08:00'; ALTER TABLE t FORCE, ALGORITHM = COPY")
+	require.Equal(t, "9", d.value("SELECT hour FROM t"))
+	f.expectReports("t(hour)")
+}
+
 func TestWritesLoggedAsSQL(t *testing.T) {
 	t.Parallel()
 	d, other := newDatabase(t, simple), newDatabase(t, "CREATE TABLE sums (n INT)")
@@ -159,7 +170,7 @@ func TestCascadesWhoseValuesAreUnknown(t *testing.T) {
 		INSERT INTO p VALUES (1, 1, '2020-01-01', 'x'), (2, 2, '2020-01-02', 'y'), (3, NULL, '2020-01-03', NULL)`)
 	d := newDatabase(t, fmt.Sprintf(`
 		CREATE TABLE pair (id INT PRIMARY KEY, y DATE, x INT, FOREIGN KEY (x, y) REFERENCES %s.p (a, b) ON DELETE CASCADE ON UPDATE SET NULL);
-		CREATE TABLE coded (code VARCHAR(5) PRIMARY KEY, FOREIGN KEY (code) REFERENCES %[1]s.p (code) ON UPDATE CASCADE);
+		CREATE TABLE coded (id INT PRIMARY KEY, code VARCHAR(5), FOREIGN KEY (code) REFERENCES %[1]s.p (code) ON UPDATE CASCADE);
 		CREATE TABLE tree (id INT PRIMARY KEY, up INT, FOREIGN KEY (up) REFERENCES tree (id) ON DELETE CASCADE);
 		CREATE TABLE hen (id INT PRIMARY KEY, egg INT); CREATE TABLE egg (id INT PRIMARY KEY, hen INT, FOREIGN KEY (hen) REFERENCES hen (id) ON DELETE CASCADE);
 		ALTER TABLE hen ADD FOREIGN KEY (egg) REFERENCES egg (id) ON DELETE CASCADE;
@@ -169,11 +180,27 @@ func TestCascadesWhoseValuesAreUnknown(t *testing.T) {
 	far.run("UPDATE p SET a = 5 WHERE id = 1; DELETE FROM p WHERE id = 3")
 	f.expectReports("pair(x,y) by x,y=1,2020-01-01")
 	far.run("UPDATE p SET code = 'X' WHERE id = 1")
-	f.expectReports("coded") // A child may spell the code in another letter case.
+	f.expectReports("coded(code)") // A child may spell the code in another letter case.
 	far.runApart("SET binlog_row_image = MINIMAL; UPDATE p SET id = 9 WHERE id = 1; DELETE FROM p WHERE id = 2")
 	f.expectReports("pair")
 	d.run("DELETE FROM tree; DELETE FROM hen")
 	f.expectReports("tree", "hen", "egg")
+}
+
+func TestCascadesWithTheDocumentedGrants(t *testing.T) {
+	t.Parallel()
+	far := newDatabase(t, "CREATE TABLE p (id INT PRIMARY KEY); INSERT INTO p VALUES (1)")
+	d := newDatabase(t, family+"CREATE TABLE c (id INT PRIMARY KEY, FOREIGN KEY (id) REFERENCES "+far.Name+".p (id) ON DELETE CASCADE)")
+	user := d.Name + "@localhost"
+	d.run(fmt.Sprintf("CREATE USER %s; GRANT REPLICATION SLAVE, REPLICATION CLIENT ON *.* TO %[1]s; GRANT SELECT ON %s.* TO %[1]s", user, d.Name))
+	t.Cleanup(func() { d.run("DROP TABLE c; DROP USER " + user) })
+	address := *d.URL
+	address.User = url.User(d.Name)
+	f := d.followUnlogged(mysqlcdc.Config{Address: address.String()})
+	d.run("UPDATE town SET id = 21 WHERE id = 20; DELETE FROM town WHERE id = 10")
+	far.run("DELETE FROM p")
+	f.expectReports("shop(town) by town=10", "c")
+	require.Contains(t, f.log.String(), "GRANT SELECT ON `"+far.Name+"`.`p`")
 }
 
 func TestForeignKeysComeAndGo(t *testing.T) {

@@ -3,11 +3,11 @@ package mysqlcdc
 import (
 	"context"
 	"errors"
-	"strconv"
 	"time"
 
 	"github.com/dimflow/dimflow/cdc"
 	"github.com/dimflow/dimflow/cdc/dim"
+	"github.com/dimflow/dimflow/cdc/mysqlcdc/internal/binlog"
 	"github.com/dimflow/dimflow/cdc/mysqlcdc/internal/wire"
 	"github.com/dimflow/dimflow/internal/util/pause"
 )
@@ -94,18 +94,12 @@ func (w *watch) follow(ctx context.Context, source *Source) (err error) {
 
 // everyTable returns a report on each wanted table, as of now on the server's clock.
 func (w *watch) everyTable(ctx context.Context, source *Source) (changes []cdc.Change, err error) {
-	var now int64
-	err = source.config.withConn(ctx, "read the server's clock", func(c *wire.Conn) error {
-		text, err := c.Value("SELECT UNIX_TIMESTAMP()")
-		if err == nil {
-			now, err = strconv.ParseInt(text, 10, 64)
-		}
-		return err
-	})
+	var now uint32
+	err = source.config.withConn(ctx, "read the server's clock", func(c *wire.Conn) (err error) { now, err = binlog.Clock(c); return err })
 	for _, t := range source.reader.layouts.catalog.Tables() {
 		if source.config.filter.captures(t.Database, t.Name) && w.tables.Wants(t.Database, t.Name) {
 			c := unloggedChange(t.Table, "the binlog could not be followed from where it was left")
-			c.Time = time.Unix(now+1, 0).UTC()
+			c.Time = time.Unix(int64(now), 0).UTC()
 			changes = append(changes, c)
 		}
 	}

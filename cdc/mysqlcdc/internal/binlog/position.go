@@ -102,6 +102,16 @@ func Now(c *wire.Conn) (now Cursor, err error) {
 	return now, err
 }
 
+// Clock returns the next whole second on a server's clock: a Done for all that has happened there.
+func Clock(c *wire.Conn) (uint32, error) {
+	text, err := c.Value("SELECT UNIX_TIMESTAMP()")
+	if err != nil {
+		return 0, err
+	}
+	now, err := strconv.ParseUint(text, 10, 32)
+	return uint32(now) + 1, err
+}
+
 // Files returns the names of a server's binlog files, oldest first.
 func Files(c *wire.Conn) ([]string, error) {
 	rows, err := c.Strings("SHOW BINARY LOGS")

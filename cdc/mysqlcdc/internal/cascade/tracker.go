@@ -36,7 +36,8 @@ type Tracker struct {
 	// Under a binlog filter, DDL and parents' rows may be missing from the stream, so the server is polled.
 	filter  binlog.Filter
 	pollAt  time.Time
-	updated map[mysqlschema.Name]string // the times of the parents whose rows are not logged
+	polled  uint32                     // when, on the server's clock, until that is reported
+	updated map[mysqlschema.Name]int64 // the times of the parents whose rows are not logged
 
 	parents    map[*mysqlrows.TableMap]*parent // nil for a table that is none
 	statements []mysqlschema.Statement
@@ -81,12 +82,12 @@ func (t *Tracker) Load(ctx context.Context, c *wire.Conn) error {
 		return err
 	}
 	t.graph, t.loadedAt, t.stale, t.parents = g, end, false, map[*mysqlrows.TableMap]*parent{}
-	t.pollAt = time.Now().Add(max(2*time.Second, 20*time.Since(start)))
+	t.pollAt = time.Now().Add(max(2*time.Second, 10*time.Since(start)))
 	return nil
 }
 
 // reportUnseen reports what a binlog filter may have hidden since the last load.
-func (t *Tracker) reportUnseen(c *wire.Conn, now graph) error {
+func (t *Tracker) reportUnseen(c *wire.Conn, now graph) (err error) {
 	for _, g := range []graph{t.graph, now} {
 		for name, table := range g {
 			if t.graph != nil && t.graph[name].describe() != now[name].describe() {
@@ -94,15 +95,14 @@ func (t *Tracker) reportUnseen(c *wire.Conn, now graph) error {
 			}
 		}
 	}
-	updated, stamps := map[mysqlschema.Name]string{}, map[string]map[string]mysqlschema.Stamp{}
+	updated, stamps := map[mysqlschema.Name]int64{}, map[string]map[string]mysqlschema.Stamp{}
 	for name, table := range now {
 		database := table.name.Database
 		if t.filter.LeftOutBy(database, t.config.Server.LowerCaseNames) == "" {
 			continue
 		}
 		if stamps[database] == nil {
-			var err error
-			if stamps[database], err = t.config.Server.LoadStamps(c, database); err != nil {
+			if stamps[database], err = t.config.Server.LoadStamps(c, mysqlschema.Name{Database: database}); err != nil {
 				return err
 			}
 		}
@@ -115,7 +115,8 @@ func (t *Tracker) reportUnseen(c *wire.Conn, now graph) error {
 		}
 	}
 	t.updated = updated
-	return nil
+	t.polled, err = binlog.Clock(c)
+	return err
 }
 
 // Keys returns the keys that can change captured tables directly.
@@ -241,6 +242,8 @@ func (t *Tracker) tablesOf(names []mysqlschema.Name) (tables []*table) {
 	return tables
 }
 
-// Take returns what there is to report since the last call: changes of
-// [cdc.OpUnlogged], on layouts that have only their names.
-func (t *Tracker) Take() []cdc.Change { return t.reports.take() }
+// Report gives a transaction all that has been found since the last one: changes
+// of [cdc.OpUnlogged], on layouts that have only their names.
+func (t *Tracker) Report(tx *binlog.Transaction) {
+	tx.Unlogged, tx.Done, t.polled = t.reports.take(), max(tx.Done, t.polled), 0
+}

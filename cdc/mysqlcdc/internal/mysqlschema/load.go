@@ -67,10 +67,6 @@ func (s *Server) loadTables(q Querier, only Name) ([]*Table, error) {
 			return nil, fmt.Errorf("show generated primary keys: %w", err)
 		}
 	}
-	where := " WHERE TABLE_SCHEMA = " + nameLiteral(only.Database)
-	if only.Table != "" {
-		where += " AND TABLE_NAME = " + nameLiteral(only.Table)
-	}
 	for _, step := range []struct {
 		columns, view, order string
 		add                  func(row) error
@@ -80,7 +76,7 @@ func (s *Server) loadTables(q Querier, only Name) ([]*Table, error) {
 			"COLUMNS", " ORDER BY ORDINAL_POSITION", l.addColumn},
 		{"INDEX_NAME, NON_UNIQUE, COLUMN_NAME, SUB_PART, INDEX_TYPE", "STATISTICS", " ORDER BY SEQ_IN_INDEX", l.addIndexPart},
 	} {
-		query := "SELECT TABLE_SCHEMA, TABLE_NAME, " + step.columns + " FROM information_schema." + step.view + where + step.order
+		query := "SELECT TABLE_SCHEMA, TABLE_NAME, " + step.columns + " FROM information_schema." + step.view + only.where() + step.order
 		if s.MariaDB {
 			query = "SET STATEMENT sql_mode = '' FOR " + query // The mode changes how it shows types and defaults.
 		}
@@ -106,6 +102,15 @@ func (s *Server) loadTables(q Querier, only Name) ([]*Table, error) {
 		tables = append(tables, d.table())
 	}
 	return tables, nil
+}
+
+// where returns the clause that picks a table, or a database's, in information_schema.
+func (n Name) where() string {
+	where := " WHERE TABLE_SCHEMA = " + nameLiteral(n.Database)
+	if n.Table != "" {
+		where += " AND TABLE_NAME = " + nameLiteral(n.Table)
+	}
+	return where
 }
 
 // nameLiteral is safe under any sql_mode.

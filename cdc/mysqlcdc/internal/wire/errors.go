@@ -14,9 +14,10 @@ import (
 
 var errMalformed = cdc.Retryable(errors.New("the server sent a malformed packet"))
 
-// classify marks as retryable what a restart, an overload or the network can cause.
+// classify marks as retryable what a restart, an overload or the network can
+// cause, and a read between DISCARD and IMPORT TABLESPACE.
 func classify(err error) error {
-	if code := Code(err); code == 0 || mysqlerr.Passing(int(code)) {
+	if code := Code(err); code == 0 || code == mysql.ER_TABLESPACE_DISCARDED || mysqlerr.Passing(int(code)) {
 		return cdc.Retryable(err)
 	}
 	return err
