@@ -77,7 +77,7 @@ func (w *writer) adopt(ctx context.Context, set *ruleSet, claim *cdc.Claim) erro
 	if last := w.registry.last; last != nil {
 		for _, d := range last.Dimensions() {
 			if now := set.Dimension(d.Name); now == nil || !slices.EqualFunc(now.Rules, d.Rules, tableprocess.Rule.Equal) {
-				_ = d // FORGET
+				w.sink.Forget(d.Name)
 			}
 		}
 	}

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/dimflow/dimflow/broadcast/dimjob/internal/ledger"
+	"github.com/dimflow/dimflow/broadcast/dimjob/internal/reconcile"
 )
 
 const (
@@ -26,13 +27,16 @@ type payer struct {
 	// notBefore holds back a debt that a check left open, by its ID, and the next
 	// check of a whole dimension, by its name.
 	notBefore map[string]time.Time
+	revision  string // of the ledger: a new rule, feeder or database may let any debt be paid
 	nested    bool
 }
 
 // payDue reports whether it checked a whole dimension.
 func (p *payer) payDue(ctx context.Context) (bool, error) {
 	now := time.Now()
-	maps.DeleteFunc(p.notBefore, func(_ string, at time.Time) bool { return at.Before(now) })
+	revision := p.Ledger.View().Revision()
+	maps.DeleteFunc(p.notBefore, func(_ string, at time.Time) bool { return at.Before(now) || revision != p.revision })
+	p.revision = revision
 	return p.pay(ctx, slices.DeleteFunc(p.Tracker.Due(p.Ledger.View()), func(d ledger.Debt) bool {
 		return !p.notBefore[d.ID].IsZero() || d.IsWhole() && (p.nested || !p.notBefore[d.Dimension].IsZero())
 	}))
@@ -68,14 +72,17 @@ func (p *payer) pay(ctx context.Context, debts []ledger.Debt) (whole bool, err e
 	if len(byDimension) == 0 {
 		return false, nil
 	}
-	reach, err := p.reach(ctx, whole)
+	reach, err := p.reach(ctx, whole || p.finishing())
 	if err != nil {
 		return false, err
 	}
 	var failures []error
 	for _, name := range slices.Sorted(maps.Keys(byDimension)) {
 		err := p.payDimension(ctx, name, byDimension[name], reach)
-		if errors.Is(err, errRulesChanged) {
+		if errors.Is(err, reconcile.ErrDropped) {
+			reach, _ = p.reach(ctx, false) // The read that failed has listed the tables again.
+			continue
+		} else if errors.Is(err, errRulesChanged) {
 			continue
 		} else if err != nil {
 			p.holdBack(byDimension[name], afterFailure)
@@ -106,12 +113,14 @@ func (p *payer) payDimension(ctx context.Context, name string, debts []ledger.De
 	}
 	feeders := p.Ledger.View().Feeders(name)
 	reached := func(feeder string) bool { return !slices.Contains(table.Lacks, feeder) }
-	all := debts
-	debts = slices.DeleteFunc(slices.Clone(debts), func(d ledger.Debt) bool {
+	payable := func(d ledger.Debt) bool {
 		awaited := d.Awaits(feeders)
-		return len(table.Feeders()) == 0 || len(awaited) > 0 && !slices.ContainsFunc(awaited, reached)
-	})
-	p.holdBack(all, 2*time.Second) // Those that stay are another job's, or have no table in reach yet.
+		return len(table.Feeders()) > 0 && (len(awaited) == 0 || slices.ContainsFunc(awaited, reached))
+	}
+	all := debts
+	debts = slices.DeleteFunc(slices.Clone(debts), func(d ledger.Debt) bool { return !payable(d) })
+	// The others are another job's, or have no table in reach yet.
+	p.holdBack(slices.DeleteFunc(slices.Clone(all), payable), surveyInterval)
 	if len(debts) == 0 {
 		return nil
 	}

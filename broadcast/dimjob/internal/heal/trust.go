@@ -61,22 +61,23 @@ func (t *trust) confirm(ctx context.Context) error {
 }
 
 // missing returns the dimension of the newest witness, if the upstream lacks it.
-// Times count in seconds, so all witnesses of the newest second must be there.
+// Times count in seconds, so each part that wrote in the newest second has a say.
 func (t *trust) missing(ctx context.Context) (string, error) {
 	v := t.Ledger.View()
 	var newest *ledger.Witness
+	heard := map[int32]bool{}
 	for _, w := range t.Tracker.Witnesses(v) {
 		if newest != nil && !w.Time.Equal(newest.Time) {
 			break
 		}
-		if isOvertaken(v, w) {
+		if heard[w.Part] || isOvertaken(v, w) {
 			continue
 		}
 		found, counts, err := t.seek(ctx, w)
 		if err != nil || counts && !found {
 			return w.Dimension, err
 		} else if counts {
-			newest = &w
+			newest, heard[w.Part] = &w, true
 		}
 	}
 	return "", nil

@@ -171,6 +171,7 @@ type Part struct {
 
 // Witness is a row that the stream has written. An upstream that lacks it is not the stream's, or is behind.
 type Witness struct {
+	Part      int32 `json:"-"`
 	Dimension string
 	Key       []string
 	Time      time.Time `json:",omitzero"`

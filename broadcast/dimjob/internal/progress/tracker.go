@@ -170,7 +170,10 @@ func (t *Tracker) Witnesses(v *ledger.View) (all []ledger.Witness) {
 	parts := v.Parts(t.claim.Job)
 	maps.Copy(parts, t.parts)
 	for _, index := range slices.Sorted(maps.Keys(parts)) {
-		all = append(all, parts[index].Witnesses...)
+		for _, w := range parts[index].Witnesses {
+			w.Part = index
+			all = append(all, w)
+		}
 	}
 	slices.SortStableFunc(all, func(a, b ledger.Witness) int { return a.Time.Compare(b.Time) })
 	slices.Reverse(all)
