@@ -182,3 +182,17 @@ func TestAMessageThatCannotBeReadLeavesNoStaleRow(t *testing.T) {
 	run(`{"database":"` + p.db.Name + `","table":"t","type":"del`)
 	assert.Equal(t, "ID=2 X=c", p.rows("dim_t"))
 }
+
+func TestARuleThatIsAddedWhileRunningIsWatchedToo(t *testing.T) {
+	p := newTopic(t, twoRows+`; CREATE TABLE parent (id INT PRIMARY KEY); INSERT INTO parent VALUES (1), (2);
+		CREATE TABLE child (id INT PRIMARY KEY, FOREIGN KEY (id) REFERENCES parent (id) ON DELETE CASCADE); INSERT INTO child VALUES (1), (2)`)
+	becomes := func(table, want string, rules ...tableprocess.Rule) {
+		p.until(want, func() bool { p.setRules(rules...); return p.rows(table) == want && len(p.job.Stats().Owed) == 0 })
+	}
+	p.start()
+	p.send("facts", "insert", `{"id":1}`)
+	becomes("dim_t", "ID=1 X=a;ID=2 X=c", xRule)
+	becomes("dim_child", "ID=1;ID=2", xRule, rule("child", "dim_child", "id"))
+	p.exec("DELETE FROM parent WHERE id = 1")
+	becomes("dim_child", "ID=2", xRule, rule("child", "dim_child", "id"))
+}

@@ -46,10 +46,15 @@ func (w *watch) run(ctx context.Context) {
 			return err
 		})
 		if err == nil {
-			wanted := func(database, table string) bool { return w.Router().Wants(database, table) }
-			err = w.Watcher.Watch(ctx, bookmark, wanted, func(s dim.Sighting) error { return w.record(ctx, s) })
+			router := w.Router()
+			err = w.Watcher.Watch(ctx, bookmark, router.Wants, func(s dim.Sighting) error {
+				if w.Router() != router {
+					return errRulesChanged // Going back to the bookmark shows what befell the new tables meanwhile.
+				}
+				return w.record(ctx, s)
+			})
 		}
-		if ctx.Err() == nil {
+		if ctx.Err() == nil && !errors.Is(err, errRulesChanged) {
 			w.fail(err)
 			_ = pause.For(ctx, afterWatchFailure)
 		}
