@@ -3,6 +3,8 @@ package phoenix_test
 import (
 	"testing"
 
+	"github.com/stretchr/testify/require"
+
 	"github.com/dimflow/dimflow/cdc/dim"
 	"github.com/dimflow/dimflow/internal/testenv"
 	"github.com/dimflow/dimflow/phoenix"
@@ -13,12 +15,16 @@ func BenchmarkApply(b *testing.B) {
 	benchmarkApply(b, store, func(writes []dim.Write) { mustApply(b, store, writes...) })
 }
 
-// BenchmarkApplyOneRow is the latency of a quiet stream.
+// BenchmarkApplyOneRow is the latency of a stream of single changes, as the job writes them and with no fence.
 func BenchmarkApplyOneRow(b *testing.B) {
 	store := newSchema(testenv.Phoenix(b)).open(b, phoenix.Config{})
 	mustDefine(b, store, usersTable)
-	mustApply(b, store, userWrites(0, 1)...)
-	for n := 0; b.Loop(); n++ {
-		mustApply(b, store, userWrites(n, 1)...)
+	for name, fence := range map[string]*dim.Fence{"fenced": {Shares: []string{"job"}}, "plain": nil} {
+		b.Run(name, func(b *testing.B) {
+			for n := 0; b.Loop(); n++ {
+				_, err := store.Apply(dim.WithFence(b.Context(), fence), userWrites(n, 1))
+				require.NoError(b, err)
+			}
+		})
 	}
 }

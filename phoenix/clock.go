@@ -5,8 +5,14 @@ import (
 	"time"
 )
 
-// maxDrift is the inverse of how far two clocks' rates may differ: 100 in a million.
-const maxDrift = 10_000
+const (
+	// maxDrift is the inverse of how far two clocks' rates may differ: 100 in a million.
+	maxDrift = 10_000
+
+	// maxLead is how far ahead of HBase's clock a stamp may be when its write is sent.
+	// Every instance on a store relies on the others' value, so it must never grow.
+	maxLead = 500 * time.Millisecond
+)
 
 // storeClock knows between which bounds HBase's clock is. It uses the local
 // clock only to measure how much time has passed, and does no I/O.
@@ -15,6 +21,7 @@ type storeClock struct {
 	readAt           time.Time     // local
 	earliest, latest time.Duration // since 1970, at readAt
 	lastUsed         int64         // the highest stamp that a write has had
+	shared           bool          // only a shared connection has used it
 }
 
 // observe takes a reading, in milliseconds, that was made between two local times.
@@ -43,12 +50,19 @@ func (c *storeClock) age(now time.Time) time.Duration {
 	return now.Sub(c.readAt)
 }
 
-// stamp returns a millisecond that HBase's clock has not reached, and that no write has had.
-func (c *storeClock) stamp(now time.Time) int64 {
+// next returns the first millisecond that HBase's clock has surely not reached.
+func (c *storeClock) next(now time.Time) int64 {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	_, latest := c.bounds(now)
-	return max(latest.Milliseconds(), c.lastUsed) + 1
+	return latest.Milliseconds() + 1
+}
+
+// unused returns the first stamp from this one on that exceeds every write's.
+func (c *storeClock) unused(stamp int64) int64 {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return max(stamp, c.lastUsed+1)
 }
 
 // until returns how long it is until HBase's clock has surely reached a stamp.
@@ -63,5 +77,18 @@ func (c *storeClock) until(stamp int64, now time.Time) time.Duration {
 func (c *storeClock) use(stamp int64) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.lastUsed = max(c.lastUsed, stamp)
+	if stamp >= c.lastUsed {
+		c.lastUsed, c.shared = stamp, false
+	}
+}
+
+// share is use for a shared connection. It reports false if the stamp is past, or another write has had one as high.
+func (c *storeClock) share(stamp int64, now time.Time) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if _, latest := c.bounds(now); stamp <= latest.Milliseconds() || stamp < c.lastUsed || stamp == c.lastUsed && !c.shared {
+		return false
+	}
+	c.lastUsed, c.shared = stamp, true
+	return true
 }

@@ -31,7 +31,7 @@ func TestStampsRiseFromWriterToWriterAndAreNeverSentEarly(t *testing.T) {
 			pass(300 * time.Millisecond)
 			w.observe(reading, asked, local())
 		}
-		stamp := w.stamp(local())
+		stamp := w.unused(w.next(local()))
 		require.Greater(t, stamp, max(last, truth.UnixMilli()))
 		truth = truth.Add(w.until(stamp, local()))
 		for w.until(stamp, local()) > 0 {
@@ -50,10 +50,23 @@ func TestStampsFollowAClockThatIsSetButNeverFall(t *testing.T) {
 	now := time.Unix(0, 0)
 	c.observe(1_000_000, now, now)
 	c.observe(1_060_000, now, now)
-	stamp := c.stamp(now)
+	stamp := c.unused(c.next(now))
 	assert.InDelta(t, 1_060_000, stamp, 2)
 	c.use(stamp)
 	c.observe(1_000_000, now, now)
-	assert.Equal(t, stamp+1, c.stamp(now))
+	assert.Equal(t, stamp+1, c.unused(c.next(now)))
 	assert.Greater(t, c.until(stamp+1, now), time.Minute)
+}
+
+func TestAStampIsSharedOnlyWhileItIsAheadAndTheHighest(t *testing.T) {
+	var c storeClock
+	now := time.Unix(0, 0)
+	c.observe(1000, now, now)
+	assert.False(t, c.share(1001, now), "it may be past")
+	assert.True(t, c.share(1500, now))
+	c.use(1400)
+	assert.True(t, c.share(1500, now.Add(400*time.Millisecond)))
+	assert.False(t, c.share(1500, now.Add(500*time.Millisecond)), "it is past")
+	c.use(1500)
+	assert.False(t, c.share(1500, now), "another write has had it")
 }

@@ -3,7 +3,9 @@ package phoenix_test
 import (
 	"context"
 	"database/sql"
+	"math/rand/v2"
 	"net/http"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -71,6 +73,7 @@ func TestFences(t *testing.T) {
 		return
 	}
 	tests["retry"], tests["frozen"], tests["pinned"], tests["clocks"] = i.retryOfALateCommit, i.frozenInAFlush, i.pinned, i.wrongClocks
+	tests["shared stamp"], tests["busy stream"] = i.sharedStamp, i.busyStream
 	inParallel(t, "stamps", tests)
 	t.Run("truncate", i.lateTruncate)
 	t.Run("rows from the future", i.rowsFromTheFuture)
@@ -144,7 +147,7 @@ func (i items) frozenInAFlush(t *testing.T) {
 	first, g := i.throughGateway(t, phoenix.Config{Timeout: patience, Writers: 1, CommitRows: 1})
 	g.before("ExecuteBatch", func() {
 		ctx, _ := newFence(t)
-		_, err := i.direct.Apply(ctx, []dim.Write{i.row(t, "1", "new"), {Row: i.row(t, "2", "").Row, Delete: true}})
+		_, err := i.open(t, phoenix.Config{Timeout: patience}).Apply(ctx, []dim.Write{i.row(t, "1", "new"), {Row: i.row(t, "2", "").Row, Delete: true}})
 		assert.NoError(t, err)
 	})
 	ctx, end := newFence(t)
@@ -158,6 +161,64 @@ func (i items) frozenInAFlush(t *testing.T) {
 	assert.Equal(t, []string{"new"}, i.stored(t))
 }
 
+func (i items) sharedStamp(t *testing.T) {
+	store, g := i.throughGateway(t, phoenix.Config{Timeout: patience})
+	ctx, _ := newFence(t)
+	apply := func(w dim.Write) (opened bool) {
+		g.requests()
+		_, err := store.Apply(ctx, []dim.Write{w})
+		require.NoError(t, err)
+		return slices.Contains(g.requests(), "OpenConnection")
+	}
+	apply(i.row(t, "1", "first"))
+	share := func() { // The clock stands still after that, so the stamp lasts on a slow machine too.
+		time.Sleep(20 * time.Millisecond)
+		phoenix.StopTime(store)
+		phoenix.ShareNow(store)
+	}
+	share()
+	for _, name := range []string{"b", "a", nullWord} {
+		assert.False(t, apply(i.row(t, "1", name)), name)
+		assert.Equal(t, []string{name}, i.stored(t))
+	}
+	assert.True(t, apply(i.row(t, "1", "after a NULL")))
+	assert.Equal(t, []string{"after a NULL"}, i.stored(t))
+
+	share()
+	assert.False(t, apply(dim.Write{Row: i.row(t, "1", "").Row, Delete: true}))
+	assert.Empty(t, i.stored(t))
+	assert.True(t, apply(i.row(t, "1", "after a delete")))
+	assert.Equal(t, []string{"after a delete"}, i.stored(t))
+
+	share()
+	land := g.hold("Commit")
+	_, err := store.Apply(ctx, []dim.Write{i.row(t, "1", "late"), i.row(t, "2", "late")})
+	require.Error(t, err)
+	phoenix.SetClock(store, time.Now)
+	assert.True(t, apply(i.row(t, "1", "retried")))
+	next, _ := newFence(t)
+	_, err = i.open(t, phoenix.Config{Timeout: patience}).Apply(next, []dim.Write{i.row(t, "2", "successor")})
+	require.NoError(t, err)
+	land()
+	assert.Equal(t, []string{"retried", "successor"}, i.stored(t))
+}
+
+// busyStream writes one row in quick succession, under whatever stamps that gets.
+func (i items) busyStream(t *testing.T) {
+	store := i.open(t, phoenix.Config{Timeout: patience})
+	ctx, _ := newFence(t)
+	random := rand.New(rand.NewPCG(5, 6))
+	for n := range 60 {
+		name := []string{nullWord, "", strconv.Itoa(n), strconv.Itoa(n)}[random.IntN(4)]
+		_, err := store.Apply(ctx, []dim.Write{{Row: i.row(t, "1", name).Row, Delete: name == ""}})
+		require.NoError(t, err)
+		require.Equal(t, name, strings.Join(textsOf(mustFind(t, i.direct, "ITEMS", "ID", t.Name()+"1"), "NAME"), ""), "write %d", n)
+	}
+	require.NoError(t, store.Close())
+	i.exec(t, "UPSERT INTO $.ITEMS (ID, NAME, NOTE) VALUES ('"+t.Name()+"1', 'java', '"+t.Name()+"')")
+	assert.Equal(t, []string{"java"}, i.stored(t), "after Close, any client's write wins")
+}
+
 func (i items) pinned(t *testing.T) {
 	repairer, g := i.throughGateway(t, phoenix.Config{Timeout: patience})
 	mustApply(t, repairer, i.row(t, "1", "wrong"), i.row(t, "2", "wrong"))
@@ -167,7 +228,7 @@ func (i items) pinned(t *testing.T) {
 	require.NoError(t, err)
 	assert.NotContains(t, g.requests(), "Prepare", "raising it asks nothing of the server")
 
-	mustApply(t, i.direct, i.row(t, "2", "live"))
+	mustApply(t, i.open(t, phoenix.Config{Timeout: patience}), i.row(t, "2", "live"))
 	_, err = repairer.Apply(ctx, []dim.Write{i.row(t, "1", "repaired"), i.row(t, "2", "repaired")})
 	require.NoError(t, err)
 	assert.Equal(t, []string{"repaired", "live"}, i.stored(t))
@@ -223,7 +284,15 @@ func TestATableThatGainsAnIndex(t *testing.T) {
 	running, _ := i.throughGateway(t, phoenix.Config{Timeout: patience})
 	mustApply(t, running, i.row(t, "0", "before"))
 	i.exec(t, "CREATE INDEX BY_NOTE ON $.ITEMS (NOTE)")
-	mustApply(t, running, i.row(t, "0", "after"))
+	var damaged []string
+	for range 2 {
+		_, err := running.Apply(dim.WithDamageHandler(t.Context(), func(_ context.Context, table, _ string) error {
+			damaged = append(damaged, table)
+			return nil
+		}), []dim.Write{i.row(t, "0", "after")})
+		require.NoError(t, err)
+	}
+	assert.Equal(t, i.takesStamps(t), slices.Equal(damaged, []string{"ITEMS"}), damaged)
 	i.direct = i.open(t, phoenix.Config{Timeout: patience})
 	assert.Equal(t, []string{"after"}, i.stored(t))
 

@@ -13,11 +13,18 @@ type tableSet struct{ added sync.Map }
 // a write with no stamp may still land on it.
 const heldFor = 20 * time.Minute
 
-func (s *tableSet) add(table string) { s.added.Store(table, time.Now()) }
-
 func (s *tableSet) has(table string) bool {
 	added, ok := s.added.Load(table)
 	return ok && time.Since(added.(time.Time)) < heldFor
+}
+
+// stopStamping adds a table to a set of those that take no stamp. Its next write
+// waits until the stamps that it has had are past.
+func (d *dialect) stopStamping(set *tableSet, table string) {
+	if !set.has(table) {
+		d.gate.hold(maxLead + commitGap)
+	}
+	set.added.Store(table, time.Now())
 }
 
 // indexes knows which of the schema's tables have a secondary index.
@@ -40,7 +47,7 @@ func (d *dialect) readIndexes(ctx context.Context, maxAge time.Duration) error {
 		return err
 	}
 	for _, row := range rows {
-		d.indexed.add(row[0])
+		d.stopStamping(&d.indexed.tableSet, row[0])
 	}
 	d.indexed.mu.Lock()
 	defer d.indexed.mu.Unlock()

@@ -7,19 +7,19 @@ import (
 	"errors"
 	"net"
 	"slices"
-	"strconv"
 
 	"github.com/dimflow/dimflow/cdc/dim"
 	"github.com/dimflow/dimflow/internal/store/avatica"
 	"github.com/dimflow/dimflow/internal/store/sqlstore"
 )
 
-// session is the writes of one Apply or Truncate. They share one stamp, so a
-// process that is frozen among them takes no newer one when it wakes.
+// session is the writes of one Apply or Truncate. None has a stamp that was chosen
+// after it began, so a process that is frozen among them takes no newer one when it wakes.
 type session struct {
 	*dialect
-	fence *dim.Fence
-	stamp int64 // 0 for none
+	fence  *dim.Fence
+	stamp  stamp
+	passed []string // the tables for which it has passed the gate
 }
 
 func (d *dialect) Begin(ctx context.Context, tables []string) (sqlstore.Session, error) {
@@ -30,7 +30,7 @@ func (d *dialect) Begin(ctx context.Context, tables []string) (sqlstore.Session,
 			return nil, err
 		}
 	}
-	if slices.ContainsFunc(tables, func(table string) bool { return !s.Fenced(table) }) {
+	if s.passed = slices.DeleteFunc(slices.Clone(tables), s.Fenced); len(s.passed) > 0 {
 		if err := d.gate.wait(ctx); err != nil {
 			return nil, err
 		}
@@ -38,7 +38,7 @@ func (d *dialect) Begin(ctx context.Context, tables []string) (sqlstore.Session,
 	return s, s.fence.Err()
 }
 
-func (s *session) Fenced(table string) bool { return s.stamp != 0 && s.stamper.stamps(table) }
+func (s *session) Fenced(table string) bool { return s.stamp.value != 0 && s.stamper.stamps(table) }
 
 // Commit makes two commits of writes to tables of both kinds.
 func (s *session) Commit(ctx context.Context, writes []sqlstore.Write) error {
@@ -46,30 +46,67 @@ func (s *session) Commit(ctx context.Context, writes []sqlstore.Write) error {
 	for run := range sqlstore.Runs(writes) {
 		if s.Fenced(run[0].Op.Name) {
 			stamped = append(stamped, run)
+		} else if err := s.passGate(ctx, run[0].Op.Name); err != nil {
+			return err
 		} else {
 			plain = append(plain, run)
 		}
 	}
-	err := s.commit(ctx, stamped, true)
+	var shared *sharedConn
+	if len(stamped) > 0 && len(writes) <= smallCommit {
+		// Only a fence tells that no other client will write a dimension's keys within maxLead.
+		// The job's records go along, as a stamp of their own would end the sharing.
+		if fenced := s.fence != nil && !s.fence.Pinned; fenced || s.stamp.ownTables {
+			shared = s.stamper.borrow(s.stamp, stamped, fenced)
+		}
+	}
+	var err error
+	if shared != nil {
+		err = s.commitShared(ctx, shared, stamped)
+	} else {
+		err = s.commitAlone(ctx, s.stamp, stamped)
+	}
 	if errors.Is(err, errStampRefused) {
 		return s.Commit(ctx, writes)
 	}
 	if err != nil {
 		return err
 	}
-	return s.commit(ctx, plain, false)
+	return s.commitAlone(ctx, stamp{}, plain)
 }
 
-// commit keeps to the one order of calls that is right for any Avatica driver.
-func (s *session) commit(ctx context.Context, runs [][]sqlstore.Write, stamped bool) error {
+// passGate is for a table that has stopped taking stamps since the session began.
+func (s *session) passGate(ctx context.Context, table string) error {
+	if slices.Contains(s.passed, table) {
+		return nil
+	}
+	return s.gate.wait(ctx)
+}
+
+// commitShared gives the connection up after a failure, so that a commit that lands late is the last with its stamp.
+func (s *session) commitShared(ctx context.Context, conn *sharedConn, runs [][]sqlstore.Write) error {
+	if err := s.commit(ctx, conn.Conn, stamp{value: conn.stamp, notBefore: conn.stamp - maxLead.Milliseconds()}, runs); err != nil {
+		_ = conn.Close()
+		return err
+	}
+	s.stamper.sharing.put(conn)
+	return nil
+}
+
+func (s *session) commitAlone(ctx context.Context, at stamp, runs [][]sqlstore.Write) error {
 	if len(runs) == 0 {
 		return nil
 	}
-	conn, err := s.connect(ctx, stamped)
+	conn, err := s.connect(ctx, at)
 	if err != nil {
 		return err
 	}
 	defer conn.Close()
+	return s.commit(ctx, conn, at, runs)
+}
+
+// commit keeps to the one order of calls that is right for any Avatica driver.
+func (s *session) commit(ctx context.Context, conn *sql.Conn, at stamp, runs [][]sqlstore.Write) error {
 	// Were this context cancelled, database/sql would roll back and then close the
 	// statements, and closing is what sends their rows.
 	tx, err := conn.BeginTx(context.WithoutCancel(ctx), nil)
@@ -78,52 +115,61 @@ func (s *session) commit(ctx context.Context, runs [][]sqlstore.Write, stamped b
 	}
 	for _, run := range runs {
 		if err = sendRun(ctx, tx, run); err != nil {
-			err = s.noteRefusal(run[0].Op.Name, stamped, err)
+			err = s.noteRefusal(run[0].Op.Name, at, err)
 			break
 		}
 	}
 	if err == nil {
-		err = s.maySend(ctx, stamped)
+		err = s.maySend(ctx, at)
 	}
 	if err != nil {
 		_ = tx.Rollback()
 		return err
 	}
-	return s.committed(tx.Commit(), stamped)
+	return s.committed(tx.Commit(), at)
 }
 
 // Truncate runs outside a transaction, so that HBase deletes the rows itself.
 // In one, the Query Server would have to hold them all.
 func (s *session) Truncate(ctx context.Context, table *sqlstore.Shape) error {
-	stamped := s.Fenced(table.Name)
-	conn, err := s.connect(ctx, stamped)
+	var at stamp
+	if s.Fenced(table.Name) {
+		at = s.stamp
+	} else if err := s.passGate(ctx, table.Name); err != nil {
+		return err
+	}
+	conn, err := s.connect(ctx, at)
 	if err != nil {
 		return err
 	}
 	defer conn.Close()
-	if err := s.maySend(ctx, stamped); err != nil {
+	if err := s.maySend(ctx, at); err != nil {
 		return err
 	}
 	long, cancel := s.withLongTimeout(ctx)
 	defer cancel()
 	_, err = conn.ExecContext(long, "DELETE FROM "+table.Quoted)
-	if errors.Is(s.noteRefusal(table.Name, stamped, err), errStampRefused) {
+	if errors.Is(s.noteRefusal(table.Name, at, err), errStampRefused) {
 		return s.Truncate(ctx, table)
 	}
-	return s.committed(err, stamped)
+	return s.committed(err, at)
 }
 
-func (s *session) connect(ctx context.Context, stamped bool) (*sql.Conn, error) {
-	if !stamped {
+func (s *session) connect(ctx context.Context, at stamp) (*sql.Conn, error) {
+	if at.value == 0 {
 		return s.db.Conn(ctx)
 	}
-	return s.stamper.pool.Conn(avatica.ForOneUse(ctx, "CurrentSCN", strconv.FormatInt(s.stamp, 10)))
+	s.stamper.clock.use(at.value)
+	return s.stamper.connect(ctx, at.value)
 }
 
 // maySend is the last step before the request that makes a write: see [stamper].
-func (s *session) maySend(ctx context.Context, stamped bool) error {
-	if stamped {
-		if err := s.stamper.reach(ctx, s.stamp); err != nil {
+func (s *session) maySend(ctx context.Context, at stamp) error {
+	if at.value != 0 {
+		if s.stamper.clock.until(at.notBefore, s.stamper.now()) > commitGap {
+			s.stamper.refreshInBackground() // The last reading was slow, and another may narrow it.
+		}
+		if err := s.stamper.reach(ctx, at.notBefore); err != nil {
 			return err
 		}
 	}
@@ -133,17 +179,17 @@ func (s *session) maySend(ctx context.Context, stamped bool) error {
 var errStampRefused = errors.New("the table takes no stamp")
 
 // noteRefusal returns errStampRefused in place of Phoenix's refusal of a stamp, and other errors as they are.
-func (s *session) noteRefusal(table string, stamped bool, err error) error {
-	if !stamped || !slices.Contains(codesRefusingAStamp, codeOf(err)) {
+func (s *session) noteRefusal(table string, at stamp, err error) error {
+	if at.value == 0 || !slices.Contains(codesRefusingAStamp, codeOf(err)) {
 		return err
 	}
-	s.stamper.refused.add(table)
+	s.stopStamping(&s.stamper.refused, table)
 	return errStampRefused
 }
 
 // committed closes the gate behind a commit with no stamp, for long if it may still be under way.
-func (s *session) committed(err error, stamped bool) error {
-	if !stamped {
+func (s *session) committed(err error, at stamp) error {
+	if at.value == 0 {
 		s.gate.hold(commitGap)
 	}
 	if err == nil {
@@ -154,7 +200,7 @@ func (s *session) committed(err error, stamped bool) error {
 		return err
 	}
 	s.unsettled.Add(1)
-	if stamped {
+	if at.value != 0 {
 		s.stamper.stale.Store(true)
 	} else {
 		s.gate.hold(s.config.SettleTime)

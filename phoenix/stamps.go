@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/dimflow/dimflow/cdc/dim"
+	"github.com/dimflow/dimflow/internal/store/avatica"
 	"github.com/dimflow/dimflow/internal/store/sqlstore"
 	"github.com/dimflow/dimflow/internal/util/pause"
 )
@@ -27,15 +28,16 @@ const (
 )
 
 // stamper gives writes their timestamps. In HBase the newest timestamp wins,
-// whatever the order of arrival. Two rules make that the order of the writers:
+// whatever the order of arrival. Three rules make that the order of the writers:
 //
-//  1. A stamp is later than HBase's clock when it is taken, so it exceeds that of
-//     every write that has been sent.
-//  2. A write is sent only once HBase's clock has reached its stamp, and only if
-//     its lease holds then. So every stamp of a successor exceeds it.
+//  1. A stamp is later than HBase's clock when it is taken, and no lower than this store's earlier ones.
+//  2. A write is sent only once HBase's clock is within maxLead of its stamp, and
+//     only if its lease holds then.
+//  3. The stamps under a new fence start maxLead ahead, and so exceed a predecessor's.
 //
-// The wait is as long as the clock's reading is uncertain, which is less than it
-// takes to send the rows that come before a commit.
+// Only rule 3 and a [sharedConn] put stamps ahead. Otherwise a write waits until its
+// stamp is past, so that any client's next write wins. That is as long as the clock's
+// reading is uncertain, which is less than it takes to send the rows before a commit.
 type stamper struct {
 	*dialect
 	pool *sql.DB // of connections for one write each, as a stamp is a property of a connection
@@ -43,6 +45,7 @@ type stamper struct {
 	now          func() time.Time
 	inBackground bool // false only in tests that count requests
 	clock        storeClock
+	sharing      sharing
 	stale        atomic.Bool // a write has failed, so the cluster may have changed
 
 	unsupported atomic.Bool // Phoenix is older than 5.1, where a connection with a stamp cannot write
@@ -62,9 +65,14 @@ func newStamper(d *dialect, pool *sql.DB) *stamper {
 	return s
 }
 
+// close waits until the last stamp is past, so that whoever writes next wins.
 func (s *stamper) close() error {
 	s.end()
 	s.background.Wait()
+	s.sharing.put(nil)
+	if after := s.clock.unused(0); after > 1 {
+		time.Sleep(min(s.clock.until(after, s.now()), 2*maxLead))
+	}
 	return s.pool.Close()
 }
 
@@ -72,10 +80,18 @@ func (s *stamper) close() error {
 // refuses a stamped upsert, and silently gives a delete a stamp of its own.
 func (s *stamper) stamps(table string) bool { return !s.indexed.has(table) && !s.refused.has(table) }
 
-// take returns the stamp for one call's writes to tables, or 0 if Phoenix takes none.
-func (s *stamper) take(ctx context.Context, fence *dim.Fence, tables []string) (int64, error) {
+// stamp is a write's timestamp, in milliseconds. The zero value is none.
+type stamp struct {
+	value     int64
+	notBefore int64 // the time by HBase's clock from which the write may be sent
+	takenAt   time.Time
+	ownTables bool // it is for none but dimflow's own
+}
+
+// take returns the stamp for one call's writes to tables, if Phoenix takes one.
+func (s *stamper) take(ctx context.Context, fence *dim.Fence, tables []string) (stamp, error) {
 	if s.unsupported.Load() {
-		return 0, nil
+		return stamp{}, nil
 	}
 	raisedAt := new(atomic.Int64)
 	if fence != nil {
@@ -85,48 +101,91 @@ func (s *stamper) take(ctx context.Context, fence *dim.Fence, tables []string) (
 	if age := s.clock.age(s.now()); s.stale.Swap(false) || takingOver || age > staleAfter {
 		if err := s.refresh(ctx); err != nil || s.unsupported.Load() {
 			s.stale.Store(true)
-			return 0, err
+			return stamp{}, err
 		}
 	} else if age > refreshAfter {
 		s.refreshInBackground()
 	}
+	if takingOver {
+		s.clock.use(s.clock.next(s.now()) + maxLead.Milliseconds())
+	}
 	onlyOwn := len(tables) > 0
 	for _, table := range tables {
-		if err := s.outwaitEarlierWriters(ctx, table); err != nil {
-			return 0, err
+		if err := s.admit(ctx, table); err != nil {
+			return stamp{}, err
 		}
 		onlyOwn = onlyOwn && dim.IsOwnTable(table)
 	}
-	stamp := s.clock.stamp(s.now())
-	raisedAt.CompareAndSwap(0, stamp)
+	now := s.now()
+	next := s.clock.next(now)
+	value := s.clock.unused(next)
+	raisedAt.CompareAndSwap(0, value)
 	if fence == nil || !fence.Pinned || onlyOwn { // A record of the repair's progress is not part of it.
-		return stamp, nil
+		return stamp{value: value, notBefore: max(next, value-maxLead.Milliseconds()), takenAt: now, ownTables: onlyOwn}, nil
 	}
-	return raisedAt.Load(), s.reach(ctx, raisedAt.Load())
+	// A repair reads only once its stamp is past, so every write of a newer row has a higher one.
+	value = raisedAt.Load()
+	return stamp{value: value, notBefore: value}, s.reach(ctx, value)
 }
 
-// reach waits until HBase's clock has reached a stamp, which may then be used.
+// admit prepares for a write to a table.
+func (s *stamper) admit(ctx context.Context, table string) error {
+	switch _, wasStamped := s.searched.Load(table); {
+	case s.stamps(table) && !wasStamped:
+		return s.outwaitEarlierWriters(ctx, table)
+	case !s.stamps(table) && wasStamped:
+		// Until we knew, HBase gave our deletes its own stamps, which may be below those of the rows.
+		if err := dim.ReportDamage(ctx, table, "the table has gained an index"); err != nil {
+			return err
+		}
+		s.searched.Delete(table)
+	}
+	return nil
+}
+
+func (s *stamper) connect(ctx context.Context, stamp int64) (*sql.Conn, error) {
+	return s.pool.Conn(avatica.ForOneUse(ctx, "CurrentSCN", strconv.FormatInt(stamp, 10)))
+}
+
+// borrow returns the shared connection, if a small commit can use it in place of
+// its own stamp. It must have been chosen first: see [session].
+func (s *stamper) borrow(own stamp, runs [][]sqlstore.Write, fenced bool) *sharedConn {
+	conn, openNext := s.sharing.take(s.now(), fenced)
+	if openNext && s.inBackground {
+		s.background.Go(s.openShared)
+	}
+	switch {
+	case conn == nil:
+	case conn.chosenAt.After(own.takenAt):
+		s.sharing.put(conn)
+	case conn.admit(runs) && s.clock.share(conn.stamp, s.now()):
+		return conn
+	default:
+		_ = conn.Close()
+	}
+	return nil
+}
+
+func (s *stamper) openShared() {
+	now := s.now()
+	stamp := s.clock.next(now) + maxLead.Milliseconds()
+	if conn, err := s.connect(s.open, stamp); err == nil { // Else commits open their own, and report why they cannot.
+		s.sharing.put(&sharedConn{Conn: conn, stamp: stamp, chosenAt: now, cleared: map[uint64]bool{}})
+	}
+}
+
+// reach waits until HBase's clock has reached a millisecond.
 func (s *stamper) reach(ctx context.Context, stamp int64) error {
 	wait := s.clock.until(stamp, s.now())
-	if wait > commitGap {
-		s.refreshInBackground() // The last reading was slow, and another may narrow it.
-	}
 	if wait > longestWait {
 		return sqlstore.Faultf(sqlstore.Passing, "HBase's clock is up to %v behind this write's timestamp; if it was set back, writes wait for it", wait.Round(time.Second))
 	}
-	if err := pause.For(ctx, wait); err != nil {
-		return err
-	}
-	s.clock.use(stamp)
-	return nil
+	return pause.For(ctx, wait)
 }
 
 // outwaitEarlierWriters holds the first write to a table while that has a row
 // from the future, which would hide it. Other clients stamp by their own clocks.
 func (s *stamper) outwaitEarlierWriters(ctx context.Context, table string) error {
-	if _, done := s.searched.Load(table); done || !s.stamps(table) {
-		return nil
-	}
 	search, cancel := context.WithTimeout(ctx, searchTime)
 	defer cancel()
 	found, err := sqlstore.FirstColumn(search, s.dialect, "SELECT TO_NUMBER(PHOENIX_ROW_TIMESTAMP()) FROM "+s.tableName(table)+

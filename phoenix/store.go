@@ -136,6 +136,7 @@ func (s *Store) Stats() Stats {
 }
 
 // Close closes the connections that [Open] made. It leaves a caller's pool open.
+// After writes under a [dim.Fence] it waits up to half a second, until their stamps are past.
 func (s *Store) Close() error {
 	if s.dialect.stamper == nil {
 		return nil

@@ -30,7 +30,8 @@ type Fence struct {
 	// Pinned orders all the writes as of the moment that the fence was raised, in a
 	// store that orders writes by time. A repair raises such a fence before it
 	// reads what it will write, so that it cannot hide a newer write. It must
-	// write each key only once under it.
+	// write each key only once under it, and check its work, as another
+	// process's write of the last half second can hide it.
 	Pinned bool
 }
 

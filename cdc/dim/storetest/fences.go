@@ -44,7 +44,7 @@ func fences(t *trial) {
 	second.apply(upsert(items, "new", "3"))
 	neighbour.apply(upsert(items, "new", "4"))
 
-	repair := &trial{ctx: dim.WithFence(t.ctx, &dim.Fence{Shares: []string{"repair"}, Pinned: true}), store: t.open()}
+	repair := &trial{ctx: dim.WithFence(t.ctx, &dim.Fence{Shares: []string{"repair"}, Pinned: true}), store: second.store}
 	repair.apply()
 	repair.apply(upsert(items, "repaired", "1"), remove(items, absent, "3"))
 	second.apply(upsert(items, "newer", "3"))

@@ -32,9 +32,12 @@ type Write struct {
 	index int
 }
 
-// Arg returns the value of the op's i-th column, as a string or nil.
+// Value returns the value of the op's i-th column.
+func (w Write) Value(i int) cdc.Value { return w.Row.Value(w.Op.fields[i]) }
+
+// Arg is Value as a string or nil.
 func (w Write) Arg(i int) any {
-	v := w.Row.Value(w.Op.fields[i])
+	v := w.Value(i)
 	if v.IsNull() {
 		return nil
 	}
