@@ -17,6 +17,7 @@ import (
 	"github.com/dimflow/dimflow/cdc"
 	"github.com/dimflow/dimflow/cdc/dim"
 	"github.com/dimflow/dimflow/internal/store/avatica"
+	"github.com/dimflow/dimflow/internal/store/ledgertable"
 	"github.com/dimflow/dimflow/internal/testenv"
 	"github.com/dimflow/dimflow/phoenix"
 )
@@ -75,6 +76,7 @@ func TestFences(t *testing.T) {
 	tests["retry"], tests["frozen"], tests["pinned"], tests["clocks"] = i.retryOfALateCommit, i.frozenInAFlush, i.pinned, i.wrongClocks
 	tests["shared stamp"], tests["busy stream"] = i.sharedStamp, i.busyStream
 	inParallel(t, "stamps", tests)
+	t.Run("own tables", i.ownTablesByTurns)
 	t.Run("truncate", i.lateTruncate)
 	t.Run("rows from the future", i.rowsFromTheFuture)
 }
@@ -217,6 +219,21 @@ func (i items) busyStream(t *testing.T) {
 	require.NoError(t, store.Close())
 	i.exec(t, "UPSERT INTO $.ITEMS (ID, NAME, NOTE) VALUES ('"+t.Name()+"1', 'java', '"+t.Name()+"')")
 	assert.Equal(t, []string{"java"}, i.stored(t), "after Close, any client's write wins")
+}
+
+// Every instance writes the ledger's revision, whatever its share.
+func (i items) ownTablesByTurns(t *testing.T) {
+	busy, other := i.open(t, phoenix.Config{Timeout: patience}), i.open(t, phoenix.Config{Timeout: patience})
+	_, err := ledgertable.Create(t.Context(), other)
+	require.NoError(t, err)
+	ctx, _ := newFence(t)
+	_, err = busy.Apply(ctx, []dim.Write{ledgertable.Put("first", "write")})
+	require.NoError(t, err)
+	ctx, _ = newFence(t)
+	_, err = busy.Apply(ctx, []dim.Write{ledgertable.Put("revision", "1")})
+	require.NoError(t, err)
+	mustApply(t, other, ledgertable.Put("revision", "2"))
+	assert.Equal(t, []string{"2"}, textsOf(mustFind(t, other, ledgertable.Table.Name, "ID", "revision"), "ENTRY"))
 }
 
 func (i items) pinned(t *testing.T) {

@@ -53,12 +53,9 @@ func (s *session) Commit(ctx context.Context, writes []sqlstore.Write) error {
 		}
 	}
 	var shared *sharedConn
-	if len(stamped) > 0 && len(writes) <= smallCommit {
-		// Only a fence tells that no other client will write a dimension's keys within maxLead.
-		// The job's records go along, as a stamp of their own would end the sharing.
-		if fenced := s.fence != nil && !s.fence.Pinned; fenced || s.stamp.ownTables {
-			shared = s.stamper.borrow(s.stamp, stamped, fenced)
-		}
+	// Only a fence tells that no other client will write these keys within maxLead.
+	if len(stamped) > 0 && len(writes) <= smallCommit && s.fence != nil && !s.fence.Pinned && !s.stamp.ownTables {
+		shared = s.stamper.borrow(s.stamp, stamped)
 	}
 	var err error
 	if shared != nil {

@@ -73,12 +73,12 @@ type sharing struct {
 }
 
 // take is for a small commit. It returns the connection, if there is one and no other commit has it.
-func (s *sharing) take(now time.Time, mayOpen bool) (conn *sharedConn, openNext bool) {
+func (s *sharing) take(now time.Time) (conn *sharedConn, openNext bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	copy(s.recent[:], s.recent[1:])
 	s.recent[busyCommits-1] = now
-	if openNext = mayOpen && now.Sub(s.recent[0]) < maxLead && now.Sub(s.openedAt) > renewAfter; openNext {
+	if openNext = now.Sub(s.recent[0]) < maxLead && now.Sub(s.openedAt) > renewAfter; openNext {
 		s.openedAt = now
 	}
 	conn, s.idle = s.idle, nil

@@ -45,6 +45,7 @@ type stamper struct {
 	now          func() time.Time
 	inBackground bool // false only in tests that count requests
 	clock        storeClock
+	lastOwn      atomic.Int64 // the last stamp for dimflow's own tables
 	sharing      sharing
 	stale        atomic.Bool // a write has failed, so the cluster may have changed
 
@@ -120,8 +121,13 @@ func (s *stamper) take(ctx context.Context, fence *dim.Fence, tables []string) (
 	next := s.clock.next(now)
 	value := s.clock.unused(next)
 	raisedAt.CompareAndSwap(0, value)
-	if fence == nil || !fence.Pinned || onlyOwn { // A record of the repair's progress is not part of it.
-		return stamp{value: value, notBefore: max(next, value-maxLead.Milliseconds()), takenAt: now, ownTables: onlyOwn}, nil
+	switch {
+	case onlyOwn: // Instances write some of these rows by turns, so their stamps are never ahead, nor pinned.
+		value = max(next, s.lastOwn.Load()+1)
+		s.lastOwn.Store(value)
+		return stamp{value: value, notBefore: value, ownTables: true}, nil
+	case fence == nil || !fence.Pinned:
+		return stamp{value: value, notBefore: max(next, value-maxLead.Milliseconds()), takenAt: now}, nil
 	}
 	// A repair reads only once its stamp is past, so every write of a newer row has a higher one.
 	value = raisedAt.Load()
@@ -149,8 +155,8 @@ func (s *stamper) connect(ctx context.Context, stamp int64) (*sql.Conn, error) {
 
 // borrow returns the shared connection, if a small commit can use it in place of
 // its own stamp. It must have been chosen first: see [session].
-func (s *stamper) borrow(own stamp, runs [][]sqlstore.Write, fenced bool) *sharedConn {
-	conn, openNext := s.sharing.take(s.now(), fenced)
+func (s *stamper) borrow(own stamp, runs [][]sqlstore.Write) *sharedConn {
+	conn, openNext := s.sharing.take(s.now())
 	if openNext && s.inBackground {
 		s.background.Go(s.openShared)
 	}
