@@ -2,10 +2,12 @@ package dimjob
 
 import (
 	"context"
+	"slices"
 	"sync/atomic"
 
 	"github.com/dimflow/dimflow/broadcast/dimjob/internal/ledger"
 	"github.com/dimflow/dimflow/broadcast/dimjob/internal/reconcile"
+	"github.com/dimflow/dimflow/broadcast/tableprocess"
 	"github.com/dimflow/dimflow/cdc"
 )
 
@@ -66,4 +68,17 @@ func (b *books) oweEverything(ctx context.Context, set *ruleSet, cause string, s
 // reach returns what the job can read of the upstream, as that was last listed.
 func (b *books) reach(claim *cdc.Claim) *ledger.Reach {
 	return ledger.NewReach(b.ledger.View(), claim.Job, claim.Direct, b.named, b.Listed())
+}
+
+// canHeal reports whether there is an upstream with any of the rules' tables. The
+// server of the rules, which programs take by default, may have none.
+func (b *books) canHeal(claim *cdc.Claim, set *ruleSet) bool {
+	if b.Upstream == nil || claim.Direct {
+		return b.Upstream != nil
+	}
+	tables := b.reach(claim).Tables
+	if len(b.ledger.View().Databases(claim.Job)) == 0 { // The stream has yet to show which are its own.
+		tables = b.Listed()
+	}
+	return slices.ContainsFunc(set.rules, func(rule tableprocess.Rule) bool { return len(set.Feeders(rule, tables)) > 0 })
 }

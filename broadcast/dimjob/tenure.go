@@ -14,7 +14,7 @@ import (
 	"github.com/dimflow/dimflow/cdc/dim"
 )
 
-// ErrChangesLost stops a job that has no [Config.Upstream] at a gap in its stream.
+// ErrChangesLost stops a job that is at a gap in its stream, and has no [Config.Upstream] with its source tables.
 var ErrChangesLost = errors.New("changes are lost")
 
 // wholeStream is the claim of a source that tells none.
@@ -73,11 +73,12 @@ func (t *tenure) begin(ctx context.Context, claim *cdc.Claim, set *ruleSet) erro
 	if err != nil {
 		return err
 	}
+	heals := t.books.canHeal(claim, set)
 	switch loss := t.tracker.Begin(*claim, t.books.ledger.View()); {
-	case loss == nil || loss.Doubtful && t.books.Upstream == nil:
+	case loss == nil || loss.Doubtful && !heals:
 		return nil
-	case loss.InStream && t.books.Upstream == nil:
-		return fmt.Errorf("%w: %s. Give the job an upstream, and it heals its tables from MySQL", ErrChangesLost, loss.Cause)
+	case loss.InStream && !heals:
+		return fmt.Errorf("%w: %s. Give the job an upstream that has its source tables, and it heals its tables from MySQL", ErrChangesLost, loss.Cause)
 	default:
 		// A table that is still to be loaded for the first time has lost nothing.
 		unloaded := func(table table) bool {

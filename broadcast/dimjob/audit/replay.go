@@ -66,6 +66,9 @@ func (r *replay) write(ctx context.Context, changes []cdc.Change) error {
 		if at := slices.IndexFunc(needs[i], func(f *reconcile.Fix) bool { return f.Err != nil }); at >= 0 && failure == nil {
 			failure = fmt.Errorf("the row is refused again: %w", needs[i][at].Err)
 		}
+		if failure == nil && slices.ContainsFunc(needs[i], func(f *reconcile.Fix) bool { return f.Spared }) {
+			failure = errors.New("its row may be of a table that the source and the databases given do not reach: give a source that reaches them all")
+		}
 		if failure != nil {
 			rejects = append(rejects, changes[i].Reject(failure))
 		}

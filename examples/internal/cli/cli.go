@@ -18,11 +18,13 @@ import (
 	"syscall"
 
 	"github.com/peterbourgon/ff/v3"
+	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/dimflow/dimflow/broadcast/dimjob"
 	"github.com/dimflow/dimflow/broadcast/dimjob/open"
 	"github.com/dimflow/dimflow/cdc"
 	"github.com/dimflow/dimflow/cdc/jsonl"
+	"github.com/dimflow/dimflow/cdc/mysqlcdc"
 	"github.com/dimflow/dimflow/internal/sample"
 )
 
@@ -151,8 +153,9 @@ func (a *App) advise(err error) error {
 		return fmt.Errorf("%w\nNothing is lost. Add -upstream mysql://user:password@host:3306 to read the types there, "+
 			"have the producer send its schema, or add -values-as-written to store such values as they are", err)
 	}
-	if errors.Is(err, dimjob.ErrChangesLost) {
-		return fmt.Errorf("%w\nRun it with -upstream mysql://user:password@host:3306", err)
+	lost := errors.Is(err, dimjob.ErrChangesLost) || errors.Is(err, kerr.OffsetOutOfRange) || errors.Is(err, mysqlcdc.ErrBinlogLost) && a.At.Upstream == open.NoUpstream
+	if lost && a.Flags.Lookup("upstream") != nil {
+		return fmt.Errorf("%w\nWith -upstream mysql://user:password@host:3306 it goes on, and heals the tables by itself", err)
 	}
 	if _, ok := errors.AsType[cdc.Rejects](err); ok && a.Flags.Lookup("dead-letters") != nil && a.At.DeadLetters == "" {
 		return fmt.Errorf("%w\nNothing is lost. Correct the record, or add -dead-letters FILE to set such records aside and go on", err)

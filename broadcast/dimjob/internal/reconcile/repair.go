@@ -36,6 +36,9 @@ type Fix struct {
 	Key []string
 	Err error // why it failed
 
+	// Spared says that the stored row was left, as it may be of a feeder that is out of reach.
+	Spared bool
+
 	written dim.Write // the last write, if any
 	undone  int
 	done    bool
@@ -160,6 +163,7 @@ func (t *Table) outdated(w dim.Write, s *State) (columns []int) {
 
 // decide ends a fix, or gives it its next write and returns true.
 func (t *Table) decide(f *Fix, s *State) bool {
+	f.Spared = s.spared
 	if f.done = f.done || t.Agrees(s); f.done {
 		return false
 	}
