@@ -33,7 +33,7 @@ test-install:
 	internal/testenv/as-a-user
 
 chaos:
-	DIMFLOW_TEST_LONG=1 $(WITH_SERVERS) go test -count=1 -timeout 1h -v -run TestChaos ./examples/dimsink
+	DIMFLOW_TEST_LONG=1 $(WITH_SERVERS) go test -count=1 -timeout 1h -v -run 'TestChaos|TestRandomDDL' ./examples/dimsink
 
 test-long:
 	DIMFLOW_TEST_LONG=1 $(WITH_SERVERS) go test -count=1 -timeout 2h -p 1 ./...

@@ -62,9 +62,10 @@ func newSQLite(t *testing.T) (store dim.Store, address string) {
 	return dimtest.SQLite(t, path), "sqlite:" + path
 }
 
-func sampleStore(t *testing.T) (store dim.Store, address string) {
+// sampleStore is what the job makes of the sample's changes, had they come from that database.
+func sampleStore(t *testing.T, database string) (store dim.Store, address string) {
 	store, address = newSQLite(t)
-	runJob(t, store, sample.Rules, sample.Changes, nil)
+	runJob(t, store, sample.Rules, strings.ReplaceAll(sample.Changes, `"database":"edu"`, `"database":"`+database+`"`), nil)
 	return store, address
 }
 
@@ -104,7 +105,7 @@ func TestUsage(t *testing.T) {
 
 func TestGetAndTables(t *testing.T) {
 	t.Parallel()
-	_, address := sampleStore(t)
+	_, address := sampleStore(t, "edu")
 	assert.JSONEq(t, `{"ID":"5","SOURCE_SITE":"播客"}`, dimctl(t, 0, "get dim_base_source id=5 -store", address).Stdout())
 	assert.Contains(t, dimctl(t, 0, "get -store", address, "DIM_USER_INFO", "nick_name=O'Brien; DROP TABLE x --").Stdout(), `"ID":"4"`)
 	assert.Equal(t, 3, strings.Count(dimctl(t, 0, "get dim_base_subject_info category_id=1 -store", address).Stdout(), "\n"))

@@ -44,7 +44,7 @@ func TestVerifyAndRepairTheSample(t *testing.T) {
 	db, config := testenv.NewSample(t, server), testenv.NewDatabase(t, server)
 	db.RunSample(t, sample.TrafficSQL)
 	config.RunSample(t, sample.RulesSQL)
-	store, address := sampleStore(t)
+	store, address := sampleStore(t, db.Name)
 	servers := " -source " + db.URL.String() + " -rules " + config.URL.String()
 	verify := "verify -listen 127.0.0.1:0 -grace 50ms" + servers + cache.flags + "-store"
 	get := "get dim_base_source id=5 -cache-lifetime 1h" + cache.flags + "-store"

@@ -1,11 +1,8 @@
 package main
 
 import (
-	"cmp"
 	"fmt"
 	"math/rand/v2"
-	"os"
-	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -26,8 +23,7 @@ import (
 // The seed, DIMFLOW_TEST_SEED, picks the history and the faults' order and moments.
 func TestChaos(t *testing.T) {
 	t.Parallel()
-	seed, err := strconv.ParseUint(cmp.Or(os.Getenv("DIMFLOW_TEST_SEED"), "1"), 10, 64)
-	require.NoError(t, err)
+	seed := seed(t)
 	const always = "kill, kill-stuck, leave and join, cut links, restart kafka, restart redis, restart queryserver"
 	t.Run("short", func(t *testing.T) {
 		chaos{seed: seed, changes: 40_000, stretch: time.Second, faults: always}.run(t)

@@ -83,7 +83,7 @@ func TestEditingTheRuleTableReconfiguresTheRunningJob(t *testing.T) {
 	assert.Equal(t, "ID=1 GENDER=F", store.rows("dim_user_info"))
 
 	job.Terminate()
-	for _, text := range []string{"CREATE TABLE", "ALTER TABLE", "need dimctl bootstrap: shop"} {
+	for _, text := range []string{"CREATE TABLE", "ALTER TABLE", "still owed", "  DIM_USER_INFO  since"} {
 		assert.Contains(t, job.Stderr(), text)
 	}
 }
