@@ -117,6 +117,14 @@ type Unlogged struct {
 	// after. None means any column, and that rows may have come or gone.
 	Columns []string
 
+	// Emptied says that the table has been created, and that all its rows are
+	// logged. A reader that dropped the earlier rows at that [CreateTable] is done.
+	Emptied bool
+
+	// Discarded says that the table cannot be read until its tablespace is
+	// imported, which is reported too.
+	Discarded bool
+
 	// By, if not empty, narrows it to the rows whose columns of these names had,
 	// or now have, one of the tuples in Values. Whatever Columns says, the reader
 	// must drop those that are gone: a later report may know them by other values.
@@ -143,7 +151,7 @@ type Binlog struct {
 	File     string
 	Offset   int64  // where the change's event starts
 	GTID     string // of its transaction, if GTIDs are on
-	Query    string // the statement that changed the row, if the server logs it
+	Query    string // the statement that changed the row, if the source was asked for it
 	XID      uint64 // of its transaction, or 0 if that has none or it is not known
 	ServerID uint32
 	ThreadID uint32

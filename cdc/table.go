@@ -14,6 +14,10 @@ type Table struct {
 	// empty if the table has none, or the input does not tell.
 	Key []int
 
+	// UniqueKey is set for a table with no primary key, if it has a unique key of
+	// NOT NULL columns. A snapshot's rows then replace earlier ones by that.
+	UniqueKey []int
+
 	// Complete says that Columns are all that the table has, as the source read
 	// them from the database. A message may leave columns out, so a column that
 	// another layout lacks is unknown, not gone.

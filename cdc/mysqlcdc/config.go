@@ -64,6 +64,10 @@ type Config struct {
 	// as broken; a query for rows has ten times as long. The default is 30 s.
 	Timeout time.Duration
 
+	// RowQueries puts each row's statement in its Binlog.Query. MySQL logs that only
+	// under binlog_rows_query_log_events=ON. It is off by default.
+	RowQueries bool
+
 	// TempDir holds transactions above 1 MiB until their commit has been read.
 	// The default is os.TempDir().
 	TempDir string

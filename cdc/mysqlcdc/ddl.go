@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/dimflow/dimflow/cdc"
 	"github.com/dimflow/dimflow/cdc/mysqlcdc/internal/mysqlschema"
@@ -77,8 +76,7 @@ func needsSnapshot(report *cdc.Change, schema []cdc.Change) bool {
 	gaveName := func(c cdc.Change) bool {
 		return c.Op == cdc.OpSchema && nameOf(c.Table) == nameOf(report.Table) && (c.Schema.Old == nil || nameOf(c.Schema.Old) != nameOf(c.Table))
 	}
-	// A table cannot be read between DISCARD and IMPORT.
-	return report.Unlogged.Columns == nil && !slices.ContainsFunc(schema, gaveName) && !strings.HasPrefix(report.Unlogged.Cause, "DISCARD")
+	return report.Unlogged.Columns == nil && !slices.ContainsFunc(schema, gaveName) && !report.Unlogged.Discarded
 }
 
 // readWrite reports a write that was logged as SQL, or stops at it, if it is to a table that is wanted.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"strings"
 	"time"
 
 	"github.com/dimflow/dimflow/cdc"
@@ -50,6 +51,7 @@ type openTransaction struct {
 	found           *findings // nil for most
 
 	gtid    string
+	query   string // of the rows that follow
 	event   binlog.Event
 	rows    int32 // so far
 	drained bool
@@ -120,6 +122,9 @@ func (d *txDecoder) decode() error {
 	switch {
 	case d.event.Type == binlog.TableMapEvent:
 		return d.mapTable()
+	case d.event.Type == binlog.RowsQueryEvent:
+		d.query = strings.ToValidUTF8(string(d.event.Body), "\uFFFD")
+		return nil
 	case d.event.IsStatement():
 		return d.readStatement()
 	default:
@@ -151,6 +156,7 @@ func (d *txDecoder) readRows() error {
 	snapshot := d.snapshots.byName[table.name]
 	c := &d.change
 	*c = d.template()
+	c.Binlog.Query = d.query
 	if len(ready) > 0 {
 		c.Table = table.decoder.Table()
 		for i := range ready {

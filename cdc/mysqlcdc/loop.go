@@ -50,7 +50,7 @@ func newLoop(loader layoutLoader, status *status, from resumePoint, layouts *lay
 	}
 	l.feed = newFeed(s, status, binlog.Options{
 		ServerID: s.ServerID, Heartbeat: min(time.Second, s.Timeout/3),
-		Tables: keepsRows, Server: loader.server, TempDir: s.TempDir,
+		Tables: keepsRows, Server: loader.server, TempDir: s.TempDir, RowQueries: s.RowQueries,
 	}, from.cursor)
 	l.readers = newChunkReaders(s, loader.server, l.tasks, &l.feed.received)
 	l.snapshots = newSnapshots(tags, s.SnapshotWorkers+2, s.ChunkRows, s.streams())

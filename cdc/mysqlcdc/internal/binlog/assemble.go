@@ -38,6 +38,8 @@ func (r *Reader) handle(e *Event, flags uint16) error {
 		return r.mapTable(e)
 	case QueryEvent, mariaCompressedQuery, executeLoadEvent:
 		return r.statement(e)
+	case RowsQueryEvent, mariaAnnotateEvent:
+		return r.rowsQuery(*e)
 	case xidEvent:
 		if len(e.Body) < 8 {
 			return errCutShort
@@ -55,9 +57,9 @@ func (r *Reader) handle(e *Event, flags uint16) error {
 		return r.learnGTIDs(e, flags)
 	case incidentEvent:
 		return fmt.Errorf("%w: the server logged an incident, which means that it failed to log some", ErrLost)
-	case formatEvent, heartbeatEvent, stopEvent, ignorableEvent, rowsQueryEvent, contextEvent, viewChangeEvent,
+	case formatEvent, heartbeatEvent, stopEvent, ignorableEvent, contextEvent, viewChangeEvent,
 		intVarEvent, randEvent, userVarEvent, beginLoadEvent, appendBlockEvent, deleteFileEvent,
-		mariaAnnotateEvent, mariaCheckpointEvent, mariaEncryptionEvent:
+		mariaCheckpointEvent, mariaEncryptionEvent:
 		r.move()
 	default:
 		if mysqlrows.IsRowsEvent(e.Type) {
@@ -173,6 +175,17 @@ func (r *Reader) mapTable(e *Event) error {
 		return nil
 	}
 	return r.tx.Events.add(e, r.TempDir)
+}
+
+func (r *Reader) rowsQuery(e Event) error {
+	if r.move(); !r.RowQueries || len(e.Body) == 0 {
+		return nil
+	}
+	if e.Type == RowsQueryEvent {
+		e.Body = e.Body[1:] // A length, which is wrong past 255 bytes.
+	}
+	e.Type = RowsQueryEvent
+	return r.tx.Events.add(&e, r.TempDir)
 }
 
 func (r *Reader) rows(e *Event) error {

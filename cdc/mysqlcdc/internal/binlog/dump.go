@@ -26,6 +26,9 @@ type Options struct {
 	Tables cdc.TableFilter
 	Server *mysqlschema.Server
 
+	// RowQueries keeps the statements that the server logs beside their rows.
+	RowQueries bool
+
 	// Observe, if not nil, is shown each statement and each rows event as it is
 	// read, before its commit and whatever Tables picks. A statement has no table.
 	Observe func(e *Event, table *mysqlrows.TableMap)
@@ -73,6 +76,9 @@ func (r *Reader) dumpCommand(from Cursor) []byte {
 	var flags uint16
 	if r.ServerID == 0 {
 		flags = 1 // BINLOG_DUMP_NON_BLOCK
+	}
+	if r.RowQueries && r.conn.MariaDB {
+		flags |= 2 // BINLOG_SEND_ANNOTATE_ROWS_EVENT
 	}
 	if r.byGTID && !r.conn.MariaDB {
 		set := from.GTIDs.sources.Encode()

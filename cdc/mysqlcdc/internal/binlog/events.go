@@ -11,8 +11,9 @@ import (
 
 // The types of event that matter here.
 const (
-	QueryEvent    = 2
-	TableMapEvent = 19
+	QueryEvent     = 2
+	TableMapEvent  = 19
+	RowsQueryEvent = 29 // as it is kept, its body is the statement of the rows that follow
 
 	stopEvent             = 3
 	rotateEvent           = 4
@@ -28,7 +29,6 @@ const (
 	incidentEvent         = 26
 	heartbeatEvent        = 27
 	ignorableEvent        = 28
-	rowsQueryEvent        = 29
 	gtidEvent             = 33
 	anonymousGTIDEvent    = 34
 	previousGTIDsEvent    = 35
@@ -50,7 +50,7 @@ const (
 	storedEventHeaderSize = 21
 )
 
-// Event is a table map, a rows event or a statement.
+// Event is a table map, a rows event, or a statement of either sort.
 type Event struct {
 	Type     byte
 	Time     uint32 // in seconds since 1970

@@ -182,7 +182,9 @@ func (r *replay) createTable(name, like Name) error {
 	}
 	r.emit(cdc.CreateTable, r.layout(name), nil)
 	// A reader may still keep the rows of an earlier table of this name.
-	r.report(name, &cdc.Unlogged{Cause: "CREATE TABLE"})
+	t := r.find(name)
+	empty := t != nil && storesRows(t.engine) && !r.ifNotExists && !strings.Contains(strings.ToUpper(r.sql), "SELECT")
+	r.report(name, &cdc.Unlogged{Cause: "CREATE TABLE", Emptied: empty})
 	return nil
 }
 

@@ -45,6 +45,12 @@ func (t *Table) PagingKey() []int {
 	return best
 }
 
+func (t *Table) findUniqueKey() {
+	if len(t.Key) == 0 {
+		t.UniqueKey = t.PagingKey()
+	}
+}
+
 // draft is a table while it is loaded or altered. Its indexes include the primary key.
 type draft struct {
 	name      Name
@@ -89,6 +95,7 @@ func (d *draft) table() *Table {
 		}
 	}
 	slices.SortFunc(t.indexes, func(a, b index) int { return cmp.Compare(strings.ToLower(a.Name), strings.ToLower(b.Name)) })
+	t.findUniqueKey()
 	return t
 }
 

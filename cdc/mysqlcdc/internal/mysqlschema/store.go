@@ -109,6 +109,7 @@ func (s *Server) Restore(data []byte) (*Catalog, error) {
 				return nil, fmt.Errorf("the stored layouts are damaged: the key of %s is not among its columns", t)
 			}
 		}
+		t.findUniqueKey()
 		e.put(t)
 	}
 	return e.Catalog, nil

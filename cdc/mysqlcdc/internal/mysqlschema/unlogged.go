@@ -16,7 +16,7 @@ import (
 func (a *alteration) unlogged(before, after *Table) *cdc.Unlogged {
 	switch {
 	case a.movesRows != "":
-		return &cdc.Unlogged{Cause: a.movesRows}
+		return &cdc.Unlogged{Cause: a.movesRows, Discarded: strings.HasPrefix(a.movesRows, "DISCARD")}
 	case !storesRows(before.engine) || !storesRows(after.engine):
 		return &cdc.Unlogged{Cause: "ALTER TABLE with an engine that may not keep its rows"}
 	}
@@ -117,6 +117,9 @@ func (s *session) holds(c, old *cdc.Column) bool {
 		return c.Type == cdc.TypeGeometry && old.Type.Kind() == cdc.KindGeometry
 	case c.Type == cdc.TypeDecimal, c.Type == cdc.TypeBit:
 		return c.Length >= old.Length
+	case c.Type == cdc.TypeEnum && s.mode&(modeStrictAllTables|modeStrictTransTables) != 0 && c.Collation == old.Collation && !sameType(c, old):
+		// A value is copied by its label, and a strict mode refuses two labels that compare equal.
+		return !slices.ContainsFunc(old.Labels, func(label string) bool { return !slices.Contains(c.Labels, label) || strings.Contains(label, "?") })
 	case c.Type == cdc.TypeEnum, c.Type == cdc.TypeSet:
 		// A label with "?" may stand for any emoji, so it proves nothing.
 		return sameType(c, old) || c.Collation == old.Collation && len(c.Labels) >= len(old.Labels) &&
