@@ -32,10 +32,12 @@ func newProgram() *program {
 	f := p.app.Flags
 	f.StringVar(&p.to, "to", "-", "the `address` to write: a file to append to, - or kafka://")
 	f.TextVar(&p.output.PartitionBy, "partition-by", kafkacdc.ByKey, "`what` picks a Kafka partition: key, table or database")
+	f.BoolVar(&p.output.Tombstones, "tombstones", false, "debezium, maxwell: follow each delete in a Kafka topic with a record of its key and no value")
 
 	f.StringVar(&p.format, "format", "debezium", "the `format`: debezium, maxwell or flat")
 	f.BoolVar(&p.schemaChanges, "schema-changes", false, "also print DDL")
 	f.BoolVar(&p.truncates, "truncates", false, "debezium, maxwell: print TRUNCATE as a message that dimsink applies")
+	f.BoolVar(&p.app.Open.MySQL.RowQueries, "output-row-query", false, "debezium, maxwell: add each row's statement as query; MySQL needs binlog_rows_query_log_events=ON")
 	f.BoolVar(&p.debezium.Schema, "with-schema", false, "debezium: put the schema in each message")
 	f.BoolVar(&p.debezium.ColumnTypes, "column-types", false, "debezium: add MySQL's types to that schema")
 	f.TextVar(&p.debezium.Decimals, "decimals", debezium.DecimalPrecise, "debezium: the `mode` of a DECIMAL: precise, string, double or numeric")

@@ -24,6 +24,9 @@ func (p *program) run(ctx context.Context) (err error) {
 	if open.Scheme(p.app.At.Source) != "mysql" {
 		return cli.Usagef("-source must be mysql://user:password@host:3306, with /database or -tables")
 	}
+	if p.output.Tombstones && (open.Scheme(p.to) != "kafka" || strings.EqualFold(p.format, "flat")) {
+		return cli.Usagef("-tombstones needs -to kafka://, and -format debezium or maxwell")
+	}
 	if p.output.Encoder, err = p.encoder(); err != nil {
 		return err
 	}
@@ -48,11 +51,11 @@ func (p *program) run(ctx context.Context) (err error) {
 func (p *program) encoder() (cdc.Encoder, error) {
 	switch strings.ToLower(p.format) {
 	case "debezium":
-		p.debezium.SchemaChanges, p.debezium.Truncates = p.schemaChanges, p.truncates
+		p.debezium.SchemaChanges, p.debezium.Truncates, p.debezium.RowQuery = p.schemaChanges, p.truncates, p.app.Open.MySQL.RowQueries
 		p.debezium.Schema = p.debezium.Schema || p.debezium.ColumnTypes
 		return debezium.NewEncoder(p.debezium)
 	case "maxwell":
-		p.maxwell.SchemaChanges, p.maxwell.Truncates = p.schemaChanges, p.truncates
+		p.maxwell.SchemaChanges, p.maxwell.Truncates, p.maxwell.RowQuery = p.schemaChanges, p.truncates, p.app.Open.MySQL.RowQueries
 		return maxwell.NewEncoder(p.maxwell), nil
 	case "flat":
 		return cdc.EncoderFunc(p.flat), nil

@@ -49,8 +49,9 @@ func TestWrongUsage(t *testing.T) {
 	for want, args := range map[string][]string{
 		"-source must be mysql://":                  {},
 		"-format must be debezium, maxwell or flat": {"-source", "mysql://root@127.0.0.1:1/shop", "-format", "canal"},
-		"-startup":                           {"-source", "mysql://root@127.0.0.1:1/shop", "-startup", "soon"},
-		"precise, string, double or numeric": {"-decimals", "exact"},
+		"-tombstones needs -to kafka://":            {"-source", "mysql://root@127.0.0.1:1/shop", "-tombstones"},
+		"-startup":                                  {"-source", "mysql://root@127.0.0.1:1/shop", "-startup", "soon"},
+		"precise, string, double or numeric":        {"-decimals", "exact"},
 	} {
 		p := clitest.Command(t, args...).Exits(2)
 		assert.Contains(t, p.Stderr(), want)
@@ -99,6 +100,30 @@ func TestResumesIntoAFile(t *testing.T) {
 	}, reference.Describe(reference.Decode(t, debezium.NewDecoder(debezium.DecoderConfig{}), s.lines(string(written))...)))
 }
 
+func TestPrintsEachRowsStatement(t *testing.T) {
+	t.Parallel()
+	s := newShop(t)
+	logged, long := "SET binlog_rows_query_log_events = ON", "UPDATE orders SET price = 3 /* "+strings.Repeat("李", 100)+" */"
+	if _, err := s.Exec("DO @@binlog_annotate_row_events"); err == nil {
+		logged = "SET binlog_annotate_row_events = ON"
+	}
+	states := map[string]string{"maxwell": t.TempDir(), "debezium": t.TempDir(), "plain": t.TempDir()}
+	print := func(state string, args ...string) []string {
+		return s.lines(s.command(append(args, "-once", "-state", states[state])...).Exits(0).Stdout())
+	}
+	for state := range states {
+		print(state)
+	}
+	s.exec(logged + "; BEGIN; INSERT INTO orders VALUES (2, 2); " + long + "; COMMIT")
+
+	got := print("maxwell", "-format", "maxwell", "-output-row-query")
+	require.Len(t, got, 3)
+	assert.Contains(t, got[0], `{"database":"shop","table":"orders","query":"INSERT INTO orders VALUES (2, 2)","type":"insert",`)
+	assert.Contains(t, got[2], `"query":"`+long+`","type":"update"`)
+	assert.Contains(t, print("debezium", "-output-row-query")[1], `"query":"`+long+`"},"op":"u"`)
+	assert.NotContains(t, print("plain", "-format", "maxwell")[0], "query")
+}
+
 func TestReplacesMaxwell(t *testing.T) {
 	t.Parallel()
 	s, broker, topic := newShop(t), testenv.Kafka(t), testenv.Name("cdcprint")
@@ -112,9 +137,9 @@ func TestReplacesMaxwell(t *testing.T) {
 	require.NoError(t, err)
 	defer func() { _, _ = admin.DeleteTopic(ctx, topic) }()
 
-	args := []string{"-format", "maxwell", "-to", broker.JoinPath(topic).String(), "-state", t.TempDir(), "-once", "-schema-changes", "-truncates"}
+	args := []string{"-format", "maxwell", "-to", broker.JoinPath(topic).String(), "-state", t.TempDir(), "-once", "-schema-changes", "-truncates", "-tombstones"}
 	s.command(args...).Exits(0)
-	s.exec("UPDATE orders SET price = 200; ALTER TABLE orders ADD day DATE; TRUNCATE orders")
+	s.exec("UPDATE orders SET price = 200; DELETE FROM orders; ALTER TABLE orders ADD day DATE; TRUNCATE orders")
 	s.command(args...).Exits(0)
 
 	want := []string{
@@ -122,11 +147,12 @@ func TestReplacesMaxwell(t *testing.T) {
 		`read shop.orders {"id":1,"price":19.99}`,
 		`snapshot-end shop.orders`,
 		`update shop.orders {"id":1,"price":19.99} {"id":1,"price":200.00}`,
+		`delete shop.orders {"id":1,"price":200.00}`,
 		`schema shop.orders`,
 		`truncate shop.orders`,
 	}
 	var keys, values []string
-	for client.AddConsumeTopics(topic); len(values) < len(want); {
+	for client.AddConsumeTopics(topic); len(values) < len(want)+1; {
 		fetches := client.PollFetches(ctx)
 		require.NoError(t, fetches.Err())
 		for _, record := range fetches.Records() {
@@ -135,6 +161,7 @@ func TestReplacesMaxwell(t *testing.T) {
 	}
 	assert.Equal(t, want, reference.Describe(reference.Decode(t, maxwell.NewDecoder(maxwell.DecoderConfig{}), values...)))
 	assert.Equal(t, `{"database":"shop","table":"orders","pk.id":1}`, keys[3])
+	assert.Equal(t, []string{keys[4], ""}, []string{keys[5], values[5]}, "the tombstone")
 }
 
 func TestItKeepsItsFlags(t *testing.T) { clitest.KeepsFlags(t) }
