@@ -3,6 +3,7 @@ package sqlsink
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"database/sql"
 	"errors"
 	"fmt"
@@ -26,9 +27,9 @@ type MirrorConfig struct {
 	Source *sql.DB
 
 	// Snapshot asks the source for a new snapshot of a table, as
-	// mysqlcdc.Source.Snapshot does. The mirror calls it after DDL that changes
-	// rows without logging them, such as a swap of two tables. If it is nil,
-	// such DDL is an error.
+	// mysqlcdc.Source.Snapshot does. The mirror calls it after rows have changed
+	// without being logged, as by a swap of two tables or a foreign key's cascade.
+	// If it is nil, such a change is an error.
 	Snapshot func(database, table string) error
 
 	// Rename gives the name of a table's copy, by "database.table" or "table".
@@ -36,7 +37,7 @@ type MirrorConfig struct {
 	Rename map[string]string
 
 	// Keys gives a primary key to the copy of a table that has none, by
-	// "database.table" or "table". Without a key, a replay adds rows twice.
+	// "database.table" or "table". Without a key, each update scans the copy.
 	Keys map[string][]string
 
 	// Timeout is the longest that one transaction of rows may take before it is
@@ -53,16 +54,27 @@ type MirrorConfig struct {
 // MirrorStats counts a mirror's work.
 type MirrorStats struct {
 	Rows     int64 // changes of rows, committed
-	Rebuilds int64 // snapshots asked for because of DDL
+	Rebuilds int64 // snapshots asked for
 }
 
 // Mirror is a [cdc.Sink] that keeps copies of tables in MySQL, with their types
 // and primary keys. It needs changes with layouts, as a MySQL source gives them.
 // It adds and widens columns, and drops none. A snapshot replaces all the rows of a copy.
+//
+// Pass its [Mirror.Selection] to the source, and run it with [cdc.Run]. Once a newer
+// mirror writes for the same checkpoint or copy, this one fails with [dim.ErrFenced].
 type Mirror struct {
-	config MirrorConfig
-	target mirrorTarget
-	copies map[string]*mirrorCopy // by name
+	config   MirrorConfig
+	target   mirrorTarget
+	fence    mirrorFence
+	progress mirrorProgress
+	copies   map[string]*mirrorCopy // by name
+	owing    bool                   // some copy may be owed a snapshot
+
+	claim     *cdc.Claim
+	anonymous string // the job of a source that keeps no checkpoint
+	owns      bool   // the connection has taken the job over
+	receipt   atomic.Value
 
 	warnOfOwnDatabase sync.Once
 	rows, rebuilds    atomic.Int64
@@ -75,7 +87,9 @@ func NewMirror(ctx context.Context, config MirrorConfig) (*Mirror, error) {
 	}
 	config.Rename, config.Keys = maps.Clone(config.Rename), maps.Clone(config.Keys)
 	config.Timeout, config.Logger = cmp.Or(config.Timeout, time.Minute), cmp.Or(config.Logger, slog.New(slog.DiscardHandler))
-	m := &Mirror{config: config, target: mirrorTarget{db: config.DB}, copies: map[string]*mirrorCopy{}}
+	m := &Mirror{config: config, target: mirrorTarget{db: config.DB}, copies: map[string]*mirrorCopy{}, anonymous: rand.Text()}
+	m.fence.target, m.progress.target, m.progress.job = &m.target, &m.target, m.anonymous
+	m.receipt.Store("")
 	err := m.attempt(ctx, func() error {
 		if err := m.target.learn(ctx, config.Source); err != nil {
 			return err
@@ -108,13 +122,18 @@ func (c *MirrorConfig) check() error {
 	return nil
 }
 
-// Selection returns what to pass to the source's Select. It leaves out the
-// mirror's own tables, and makes key changes with partial images safe to replay.
+// Selection returns what to pass to the source's Select. It leaves out the mirror's
+// own tables, makes key changes with partial images safe to replay, and asks to be
+// told of rows that changed unlogged, and for new snapshots after a gap in the binlog.
 func (m *Mirror) Selection() cdc.Selection {
-	return cdc.Selection{Tables: m.wants, Alone: func(c *cdc.Change) bool {
-		key, _ := m.keyOf(c.Table)
-		return c.After.IsPartial() && c.Changes(key)
-	}}
+	return cdc.Selection{
+		Tables: m.wants, Unlogged: true, Heals: true,
+		Receipt: func(int32) string { return m.receipt.Load().(string) },
+		Alone: func(c *cdc.Change) bool {
+			key, _ := m.keyOf(c.Table)
+			return c.After.IsPartial() && c.Changes(key)
+		},
+	}
 }
 
 // wants leaves out the tables that could be copies: in the database of the copies,
@@ -160,6 +179,9 @@ func (m *Mirror) keyOf(t *cdc.Table) ([]int, error) {
 		}
 		key = append(key, t.Index(name))
 	}
+	if key == nil {
+		return t.UniqueKey, nil
+	}
 	return key, nil
 }
 
@@ -168,28 +190,103 @@ func (m *Mirror) Write(ctx context.Context, changes []cdc.Change) error {
 	var rejects cdc.Rejects
 	for len(changes) > 0 {
 		var done int
-		err := m.config.Retry.Do(ctx, m.config.Logger, "write to the copy", func() error {
-			return m.attempt(ctx, func() (err error) {
-				if done = 1; changes[0].Op.IsRow() {
-					done, err = m.writeRows(ctx, changes, &rejects)
-					return err
-				}
-				return m.follow(ctx, &changes[0])
-			})
+		err := m.write(ctx, func() (err error) {
+			if done = 1; changes[0].Op.IsRow() {
+				done, err = m.writeRows(ctx, changes, &rejects)
+				return err
+			}
+			return m.follow(ctx, &changes[0])
 		})
 		if err != nil {
 			return fmt.Errorf("sqlsink: mirror at %s: %w", changes[0].Position, err)
 		}
 		changes = changes[done:]
 	}
+	m.askForSnapshots()
 	return rejects.Err()
+}
+
+// Flush has no rows to write, as the mirror has no buffer. It takes over from an
+// earlier mirror though the stream is idle, and begins the rebuilds that are due.
+func (m *Mirror) Flush(ctx context.Context) error {
+	m.target.keepAlive(ctx)
+	if claim, caughtUp := soleClaim(ctx); claim != nil && claim != m.claim || caughtUp && len(m.progress.ahead) > 0 {
+		err := m.write(ctx, func() error {
+			if caughtUp {
+				return m.restartAhead(ctx)
+			}
+			return nil
+		})
+		if err != nil {
+			return fmt.Errorf("sqlsink: mirror: %w", err)
+		}
+	}
+	m.askForSnapshots()
+	return nil
+}
+
+// soleClaim is [cdc.ClaimOf] for a stream of one part. Only that has one order to replay in.
+func soleClaim(ctx context.Context) (claim *cdc.Claim, caughtUp bool) {
+	if claim, caughtUp = cdc.ClaimOf(ctx); claim == nil || claim.Total != 1 || len(claim.Parts) != 1 {
+		return nil, false
+	}
+	return claim, caughtUp
+}
+
+// write runs do as the owner of the source's position, and rides out outages.
+func (m *Mirror) write(ctx context.Context, do func() error) error {
+	if claim, _ := soleClaim(ctx); claim != m.claim && claim != nil {
+		m.claim, m.owns = claim, false
+		if part := claim.Parts[0]; claim.Job != "" && (part.Resumed || claim.Job != m.progress.job) {
+			m.progress.resume(claim.Job, part.Receipt)
+		}
+	}
+	start := m.progress.at
+	err := m.config.Retry.Do(ctx, m.config.Logger, "write to the copy", func() error {
+		m.progress.at = start
+		return m.attempt(ctx, func() error {
+			if err := m.takeOver(ctx); err != nil {
+				return err
+			}
+			return do()
+		})
+	})
+	if err != nil {
+		m.progress.at = start
+	}
+	m.receipt.Store(m.progress.receipt())
+	return err
+}
+
+// takeOver ends the last connection that wrote for this job, which may be our
+// own, and only then reads how far that came.
+func (m *Mirror) takeOver(ctx context.Context) (err error) {
+	if m.owns {
+		return nil
+	}
+	if m.fence.epoch == 0 {
+		err = m.progress.create(ctx)
+	}
+	if err == nil {
+		err = m.fence.begin(ctx)
+	}
+	if err == nil && m.progress.job == m.anonymous {
+		err = m.fence.lock(ctx, m.anonymous)
+	} else if err == nil {
+		err = m.fence.take(ctx, "the checkpoint "+m.progress.job)
+	}
+	if err == nil {
+		err = m.progress.load(ctx)
+	}
+	m.owns = err == nil
+	return err
 }
 
 // attempt runs do on the mirror's connection. After a failure it trusts
 // neither that nor what it knew of the copies.
 func (m *Mirror) attempt(ctx context.Context, do func() error) error {
-	err := m.target.connect(ctx)
-	if err == nil {
+	isNew, err := m.target.connect(ctx)
+	if m.owns = m.owns && !isNew; err == nil {
 		err = do()
 	}
 	if err == nil {
@@ -197,16 +294,13 @@ func (m *Mirror) attempt(ctx context.Context, do func() error) error {
 	}
 	m.target.disconnect()
 	for _, c := range m.copies {
-		c.layout = nil
+		c.forgetLayouts()
 	}
 	if ctx.Err() != nil {
 		return ctx.Err()
 	}
 	return classifyMirror(err)
 }
-
-// Flush does nothing, as the mirror has no buffer.
-func (m *Mirror) Flush(context.Context) error { return nil }
 
 // Discard does nothing, as the mirror has no buffer.
 func (m *Mirror) Discard() {}
@@ -218,6 +312,16 @@ func (m *Mirror) Stats() MirrorStats {
 
 // Close ends the mirror's connection. It leaves the DB open.
 func (m *Mirror) Close() error {
+	if m.owns && m.target.conn != nil && m.progress.job == m.anonymous && m.progress.at.count > 0 {
+		ctx, cancel := context.WithTimeout(context.Background(), pingTimeout)
+		defer cancel()
+		_ = m.progress.drop(ctx) // If they stay, they are only litter.
+	}
+	for _, c := range m.copies {
+		if c.owed {
+			m.config.Logger.Warn("a copy is left to be rebuilt by the next run", "copy", c.live.name)
+		}
+	}
 	m.target.disconnect()
 	return nil
 }

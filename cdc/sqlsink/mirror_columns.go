@@ -58,6 +58,7 @@ func describedColumn(row []string) cdc.Column {
 		c.Charset, c.Collation = cmp.Or(c.Charset, "binary"), cmp.Or(c.Collation, "binary")
 		return c
 	}
+	c.ZeroFill = strings.Contains(declared, "zerofill")
 	if c.Unsigned = strings.Contains(declared, "unsigned"); strings.Contains(declared, "(") {
 		c.Length, _ = strconv.Atoi(row[5])
 		c.Scale, _ = strconv.Atoi(row[6])
@@ -124,9 +125,14 @@ func holds(a, b *cdc.Column) bool {
 	case cdc.TypeTime, cdc.TypeDateTime, cdc.TypeTimestamp:
 		return a.Scale >= b.Scale
 	case cdc.TypeEnum, cdc.TypeSet:
-		return !slices.ContainsFunc(b.Labels, func(label string) bool {
-			return !slices.Contains(a.Labels, label) && !slices.Contains(a.Labels, pastBasicPlane.ReplaceAllString(label, "?"))
-		})
+		places := make([]int, len(b.Labels))
+		for i, label := range b.Labels {
+			if places[i] = slices.Index(a.Labels, label); places[i] < 0 {
+				places[i] = slices.Index(a.Labels, pastBasicPlane.ReplaceAllString(label, "?"))
+			}
+		}
+		// A SET's value lists its labels in the column's order.
+		return !slices.Contains(places, -1) && (a.Type == cdc.TypeEnum || slices.IsSorted(places))
 	case cdc.TypeBinary:
 		return a.Length == b.Length
 	case cdc.TypeChar, cdc.TypeVarChar, cdc.TypeVarBinary, cdc.TypeBit, cdc.TypeVector:
@@ -203,7 +209,8 @@ func columnClauses(want, have *cdc.Table) (clauses []string, needsEmpty bool) {
 		}
 		h := have.Columns[at]
 		comparesAlike := h.Collation == w.Collation || !slices.Contains(want.Key, i)
-		if !holds(&h, w) || !comparesAlike || h.NotNull && !w.NotNull {
+		printsAlike := h.Scale == w.Scale && h.ZeroFill == w.ZeroFill
+		if !holds(&h, w) || !comparesAlike || !printsAlike || h.NotNull && !w.NotNull {
 			clauses, needsEmpty = append(clauses, "MODIFY "+declaration(w)), needsEmpty || !holds(w, &h) || !comparesAlike
 		}
 	}
@@ -218,6 +225,11 @@ func columnClauses(want, have *cdc.Table) (clauses []string, needsEmpty bool) {
 		}
 	}
 	return clauses, needsEmpty
+}
+
+// isComputed reports whether a new column has values in the old rows that its declaration here does not give.
+func isComputed(c *cdc.Column) bool {
+	return c.Generated || c.AutoIncrement || c.DefaultIsExpression || hasPlainDefault(c) && isLarge(c.Type)
 }
 
 // declaration leaves out whatever makes values, as the copy is given them all.

@@ -2,69 +2,45 @@ package sqlsink
 
 import (
 	"context"
-	"crypto/sha256"
 	"fmt"
-	"regexp"
 	"slices"
+	"time"
 
 	"github.com/dimflow/dimflow/cdc"
 )
 
 // The mirror never repeats the source's DDL, since a replay of a swap would undo
-// it. It makes each copy fit the layout, and where that cannot give the right
-// rows it rebuilds the copy: it notes that in pendingTable, asks for a snapshot,
-// fills a spare table, and swaps that in. A restart begins a rebuild again.
+// it. It makes each copy fit the layout, and rebuilds it where that cannot give the
+// right rows, or where the source says that rows changed with no row events.
 const (
 	mirrorPrefix = "_dimflow_"
 	pendingTable = mirrorPrefix + "rebuilds"
 )
 
-// mirrorCopy is the state of one table's copy.
-type mirrorCopy struct {
-	name    string
-	source  string // database.table, once that is known
-	pending bool   // it is being rebuilt
-	filling bool   // and its snapshot has started
-
-	layout *cdc.Table // that the table is known to fit, if any
-	key    []int
-}
-
-func (c *mirrorCopy) spare(role string) string {
-	return fmt.Sprintf("%s%s_%.8x", mirrorPrefix, role, sha256.Sum256([]byte(c.name)))
-}
-
-// table returns where the rows go.
-func (c *mirrorCopy) table() string {
-	if c.filling {
-		return c.spare("new")
-	}
-	return c.name
-}
-
-// waits reports whether rows can be left out, because a snapshot is to come.
-func (c *mirrorCopy) waits() bool { return c.pending && !c.filling }
-
 func (m *Mirror) copyNamed(name string) *mirrorCopy {
 	if m.copies[name] == nil {
-		m.copies[name] = &mirrorCopy{name: name}
+		m.copies[name] = newMirrorCopy(name)
 	}
 	return m.copies[name]
 }
 
-// copyOf returns nil for a table that has no copy.
-func (m *Mirror) copyOf(t *cdc.Table) (*mirrorCopy, error) {
-	if t.Name == "" || !m.wants(t.Database, t.Name) {
+// copyOf returns a table's copy, which this mirror then owns, or nil if it has none.
+func (m *Mirror) copyOf(ctx context.Context, from origin) (*mirrorCopy, error) {
+	if from.table == "" || !m.wants(from.database, from.table) {
 		return nil, nil
 	}
-	c := m.copyNamed(m.copyName(t.Database, t.Name))
-	if c.source != "" && c.source != t.String() {
-		return nil, refusef("both %s and %s would be copied to %s; rename one of them", c.source, t, c.name)
+	c := m.copyNamed(m.copyName(from.database, from.table))
+	if c.source != (origin{}) && c.source != from {
+		return nil, refusef("both %s and %s would be copied to %s; rename one of them", c.source, from, c.live.name)
 	}
-	c.source = t.String()
+	if err := m.fence.take(ctx, "the copy "+c.live.name+" of "+from.String()); err != nil {
+		return nil, err
+	}
+	c.source = from
 	return c, nil
 }
 
+// resumeRebuilds begins again those that the last run left.
 func (m *Mirror) resumeRebuilds(ctx context.Context) error {
 	if shape, err := m.target.describe(ctx, pendingTable); shape == nil {
 		return err
@@ -72,10 +48,11 @@ func (m *Mirror) resumeRebuilds(ctx context.Context) error {
 	rows, err := m.target.texts(ctx, "SELECT name, source_database, source_table FROM "+pendingTable)
 	for _, row := range rows {
 		c := m.copyNamed(row[0])
+		c.pending, c.frozen, c.snapshot = true, true, snapshotRequested
 		// Where no snapshot can be asked for, one that is under way must resume.
-		if c.pending = true; m.config.Snapshot == nil || m.config.Snapshot(row[1], row[2]) != nil {
-			shape, err := m.target.describe(ctx, c.spare("new"))
-			if c.filling = shape != nil; err != nil {
+		if m.config.Snapshot == nil || m.config.Snapshot(row[1], row[2]) != nil {
+			shape, err := m.target.describe(ctx, c.spare.name)
+			if c.filling, c.snapshot = shape != nil, noSnapshot; err != nil {
 				return err
 			}
 		}
@@ -86,10 +63,10 @@ func (m *Mirror) resumeRebuilds(ctx context.Context) error {
 // follow takes a change that is not of a row.
 func (m *Mirror) follow(ctx context.Context, change *cdc.Change) error {
 	t := change.Table
-	if change.Op == cdc.OpSchema && change.Schema.Old != nil && change.Schema.Old.String() != t.String() {
+	if change.Op == cdc.OpSchema && change.Schema.Old != nil && originOf(change.Schema.Old) != originOf(t) {
 		return m.followRename(ctx, change.Schema.Old, t)
 	}
-	c, err := m.copyOf(t)
+	c, err := m.copyOf(ctx, originOf(t))
 	switch {
 	case c == nil:
 		return err
@@ -97,27 +74,49 @@ func (m *Mirror) follow(ctx context.Context, change *cdc.Change) error {
 		return m.startSnapshot(ctx, c, t)
 	case change.Op == cdc.OpSnapshotEnd:
 		return m.endSnapshot(ctx, c)
-	case change.Op == cdc.OpTruncate:
-		return m.empty(ctx, c)
+	case change.Op == cdc.OpUnlogged:
+		return m.followUnlogged(ctx, c, t, change.Unlogged)
+	case change.Op == cdc.OpTruncate, change.Op == cdc.OpSchema && change.Schema.Action == cdc.CreateTable:
+		if err := m.empty(ctx, c); err != nil || len(t.Columns) == 0 {
+			return err
+		}
+		return m.prepare(ctx, c, t) // It may have been waiting for a rebuild to get this layout.
 	case change.Op != cdc.OpSchema:
 		return nil
 	case change.Schema.Action == cdc.DropTable:
 		return m.release(ctx, c)
-	case change.Schema.Action == cdc.CreateTable:
-		if err := m.empty(ctx, c); err != nil {
-			return err
-		}
-	case changesRows(change.Schema, t):
-		return m.rebuild(ctx, c, t)
 	}
-	if len(t.Columns) == 0 {
+	if c.added = nil; len(t.Columns) == 0 {
 		return nil
 	}
-	return m.prepare(ctx, c, t)
+	err = m.prepare(ctx, c, t)
+	// A column that the copy lacked, though the table had it, may not be new.
+	old := change.Schema.Old
+	c.added = slices.DeleteFunc(c.added, func(name string) bool { return old == nil || len(old.Columns) == 0 || old.Index(name) >= 0 })
+	return err
+}
+
+// followUnlogged rebuilds a copy, unless it has followed the DDL already: its table was
+// created, or columns were only dropped, or only added with a default. A renamed
+// column has both its names here, so it is neither. A discarded table waits for its import.
+func (m *Mirror) followUnlogged(ctx context.Context, c *mirrorCopy, t *cdc.Table, u *cdc.Unlogged) error {
+	all := func(is func(string) bool) bool {
+		return len(u.Columns) > 0 && !slices.ContainsFunc(u.Columns, func(name string) bool { return !is(name) })
+	}
+	added := c.added
+	c.added = nil
+	dropped := func(name string) bool { return len(t.Columns) > 0 && t.Index(name) < 0 }
+	if u.Emptied || u.Discarded || all(dropped) || all(func(name string) bool { return slices.Contains(added, name) }) {
+		return nil
+	}
+	return m.owe(ctx, c, u.Cause)
 }
 
 func (m *Mirror) followRename(ctx context.Context, old, now *cdc.Table) error {
-	if c := m.copies[m.copyName(old.Database, old.Name)]; c != nil && c.source == old.String() {
+	if c := m.copies[m.copyName(old.Database, old.Name)]; c != nil && c.source == originOf(old) {
+		if _, err := m.copyOf(ctx, c.source); err != nil {
+			return err
+		}
 		if err := m.release(ctx, c); err != nil {
 			return err
 		}
@@ -126,96 +125,120 @@ func (m *Mirror) followRename(ctx context.Context, old, now *cdc.Table) error {
 	if m.config.Snapshot != nil && m.config.Snapshot(now.Database, now.Name) != nil && len(now.Columns) > 0 {
 		return nil
 	}
-	c, err := m.copyOf(now)
+	c, err := m.copyOf(ctx, originOf(now))
 	if c == nil {
 		return err
 	}
-	return m.rebuild(ctx, c, now)
+	return m.restart(ctx, c, "another table took its name")
 }
 
 // release leaves the copy of a table that is gone as it is.
 func (m *Mirror) release(ctx context.Context, c *mirrorCopy) error {
 	err := m.settle(ctx, c)
-	c.source = ""
+	if err == nil {
+		c.source = origin{}
+	}
 	return err
 }
 
-var (
-	unloggedRows = regexp.MustCompile(`(?i)\b((DROP|TRUNCATE|EXCHANGE|CONVERT|IMPORT)\s+(PARTITION|TABLESPACE|TABLE)\b|ALTER\s+IGNORE\b|AS\s*\()`)
-	renamesAny   = regexp.MustCompile(`(?i)\b(CHANGE|RENAME\s+COLUMN)\b`)
-	dropsColumn  = regexp.MustCompile("(?i)\\bDROP\\s+(?:COLUMN\\s+)?(?:IF\\s+EXISTS\\s+)?(?:[`\"]([^`\"]+)|([^\\s,]+))")
-)
-
-// changesRows reports whether an ALTER may have changed values, which the binlog does not show.
-func changesRows(s *cdc.SchemaChange, now *cdc.Table) bool {
-	if s.Old == nil || len(s.Old.Columns) == 0 || unloggedRows.MatchString(s.SQL) {
-		return true
+// owe records that a copy needs a new snapshot, before the source's checkpoint can pass the cause.
+func (m *Mirror) owe(ctx context.Context, c *mirrorCopy, cause string) error {
+	if m.config.Snapshot == nil {
+		return refusef("the copy of %s can follow it only by a new snapshot (%s); set MirrorConfig.Snapshot", c.source, cause)
 	}
-	for _, match := range dropsColumn.FindAllStringSubmatch(s.SQL, -1) {
-		if now.Index(match[1]+match[2]) >= 0 {
-			return true // It was added again.
-		}
+	err := m.markPending(ctx, c)
+	if err == nil && !c.owed {
+		c.owed, m.owing = true, true
+		m.config.Logger.Info("rebuilding a copy from a new snapshot", "table", c.source.String(), "copy", c.live.name, "cause", cause)
 	}
-	var places []int
-	for _, old := range s.Old.Columns {
-		i := now.Index(old.Name)
-		if places = append(places, i); i >= 0 && !holds(&now.Columns[i], &old) {
-			return true
-		}
-	}
-	return renamesAny.MatchString(s.SQL) && (slices.Contains(places, -1) || !slices.IsSorted(places)) ||
-		slices.ContainsFunc(now.Columns, func(c cdc.Column) bool { return s.Old.Index(c.Name) < 0 && isComputed(&c) })
+	return err
 }
 
-// isComputed reports whether a new column has values in the old rows that its definition does not tell.
-func isComputed(c *cdc.Column) bool { return c.Generated || c.AutoIncrement || c.DefaultIsExpression }
+// restart is owe for a copy that can take no rows until then.
+func (m *Mirror) restart(ctx context.Context, c *mirrorCopy, cause string) error {
+	err := m.owe(ctx, c, cause)
+	if err == nil {
+		c.restart()
+	}
+	return err
+}
 
-func (m *Mirror) rebuild(ctx context.Context, c *mirrorCopy, t *cdc.Table) error {
-	if m.config.Snapshot == nil {
-		return refusef("the copy of %s can follow it only by a new snapshot; set MirrorConfig.Snapshot", t)
-	}
-	if err := m.markPending(ctx, c, t); err != nil {
-		return err
-	}
-	c.filling = false
-	m.rebuilds.Add(1)
-	m.config.Logger.Info("rebuilding a copy from a new snapshot", "table", t.String(), "copy", c.name)
-	if err := m.config.Snapshot(t.Database, t.Name); err != nil {
-		// The source has read on, to where the table is dropped or renamed.
-		m.config.Logger.Warn("the copy stays as it is", "copy", c.name, "error", err)
+// restartAhead rebuilds the copies with no key whose last changes have not come again.
+func (m *Mirror) restartAhead(ctx context.Context) error {
+	for from := range m.progress.ahead {
+		c, err := m.copyOf(ctx, from)
+		if c != nil {
+			err = m.restart(ctx, c, "it has no key, and the changes since the checkpoint are not those that it was given")
+		}
+		if err == nil {
+			err = m.progress.forget(ctx, from)
+		}
+		if err != nil {
+			return err
+		}
 	}
 	return nil
 }
 
-func (m *Mirror) markPending(ctx context.Context, c *mirrorCopy, t *cdc.Table) error {
-	err := m.target.exec(ctx, "CREATE TABLE IF NOT EXISTS "+pendingTable+
-		" (name VARBINARY(256) PRIMARY KEY, source_database VARBINARY(256), source_table VARBINARY(256))")
-	if err == nil {
-		err = m.target.exec(ctx, fmt.Sprintf("REPLACE INTO %s VALUES (x'%x', x'%x', x'%x')", pendingTable, c.name, t.Database, t.Name))
+// askForSnapshots is called between batches, so that all the causes in one share a snapshot.
+func (m *Mirror) askForSnapshots() {
+	if !m.owing {
+		return
 	}
-	c.pending, c.layout = c.pending || err == nil, nil
+	now := time.Now()
+	m.owing = false
+	for _, c := range m.copies {
+		if !c.isDue(now) {
+			m.owing = m.owing || c.owed
+			continue
+		}
+		m.rebuilds.Add(1)
+		c.owed, c.snapshot, c.askedAt = false, snapshotRequested, now
+		if err := m.config.Snapshot(c.source.database, c.source.table); err != nil {
+			// The source has read on, to where the table is dropped or renamed.
+			c.snapshot = noSnapshot
+			m.config.Logger.Warn("the copy stays as it is", "copy", c.live.name, "error", err)
+		}
+	}
+}
+
+func (m *Mirror) markPending(ctx context.Context, c *mirrorCopy) error {
+	if c.pending && c.owed {
+		return nil
+	}
+	err := m.target.exec(ctx,
+		"CREATE TABLE IF NOT EXISTS "+pendingTable+" (name VARBINARY(256) PRIMARY KEY, source_database VARBINARY(256), source_table VARBINARY(256))",
+		fmt.Sprintf("REPLACE INTO %s VALUES (x'%x', x'%x', x'%x')", pendingTable, c.live.name, c.source.database, c.source.table))
+	c.pending = c.pending || err == nil
 	return err
 }
 
-// settle ends a rebuild, if there is one, and drops its spare tables.
+func (m *Mirror) dropSpares(ctx context.Context, c *mirrorCopy) error {
+	c.forgetLayouts()
+	return m.target.exec(ctx, "DROP TABLE IF EXISTS "+c.spare.name+", "+c.retired)
+}
+
+// settle ends a rebuild, if there is one.
 func (m *Mirror) settle(ctx context.Context, c *mirrorCopy) error {
-	if c.layout = nil; !c.pending {
-		return nil
+	if c.pending {
+		if err := m.dropSpares(ctx, c); err != nil {
+			return err
+		}
+		if err := m.target.exec(ctx, fmt.Sprintf("DELETE FROM %s WHERE name = x'%x'", pendingTable, c.live.name)); err != nil {
+			return err
+		}
 	}
-	err := m.target.exec(ctx, "DROP TABLE IF EXISTS "+c.spare("new")+", "+c.spare("old"))
-	if err == nil {
-		err = m.target.exec(ctx, fmt.Sprintf("DELETE FROM %s WHERE name = x'%x'", pendingTable, c.name))
-	}
-	if err == nil {
-		c.pending, c.filling = false, false
-	}
-	return err
+	c.pending, c.frozen, c.filling, c.owed, c.snapshot = false, false, false, false, noSnapshot
+	return nil
 }
 
 func (m *Mirror) empty(ctx context.Context, c *mirrorCopy) error {
-	shape, err := m.target.describe(ctx, c.name)
+	if err := m.progress.forget(ctx, c.source); err != nil {
+		return err
+	}
+	shape, err := m.target.describe(ctx, c.live.name)
 	if shape != nil {
-		err = m.target.exec(ctx, "TRUNCATE TABLE "+mysqlStoreName(c.name))
+		err = m.target.exec(ctx, "TRUNCATE TABLE "+mysqlStoreName(c.live.name))
 	}
 	if err != nil {
 		return err
@@ -223,87 +246,123 @@ func (m *Mirror) empty(ctx context.Context, c *mirrorCopy) error {
 	return m.settle(ctx, c)
 }
 
-// startSnapshot fills a spare table if the copy has rows, so that its readers never see it half full.
+// startSnapshot fills the spare table if the copy has rows, so that its readers never see it half full.
 func (m *Mirror) startSnapshot(ctx context.Context, c *mirrorCopy, t *cdc.Table) error {
-	shape, err := m.target.describe(ctx, c.name)
+	shape, err := m.target.describe(ctx, c.live.name)
 	isEmpty := true
 	if shape != nil {
-		isEmpty, err = m.target.isEmpty(ctx, c.name)
+		isEmpty, err = m.target.isEmpty(ctx, c.live.name)
 	}
-	switch {
-	case err != nil:
+	if err == nil && (!isEmpty || c.pending) {
+		if err = m.markPending(ctx, c); err == nil {
+			err = m.dropSpares(ctx, c)
+		}
+		if err == nil && shape != nil {
+			err = m.target.exec(ctx, "CREATE TABLE "+c.spare.name+" LIKE "+mysqlStoreName(c.live.name))
+		}
+		_, ahead := m.progress.ahead[c.source]
+		c.filling, c.frozen = err == nil, c.frozen || ahead || shape == nil
+	}
+	if err == nil {
+		err = m.progress.forget(ctx, c.source)
+	}
+	if err != nil {
 		return err
-	case isEmpty && !c.pending:
-		return m.prepare(ctx, c, t)
 	}
-	if err := m.markPending(ctx, c, t); err != nil {
-		return err
-	}
-	if err = m.target.exec(ctx, "DROP TABLE IF EXISTS "+c.spare("new")+", "+c.spare("old")); err == nil && shape != nil {
-		err = m.target.exec(ctx, "CREATE TABLE "+c.spare("new")+" LIKE "+mysqlStoreName(c.name))
-	}
-	if c.filling = true; err != nil {
-		return err
-	}
+	c.snapshot = snapshotRunning
 	return m.prepare(ctx, c, t)
 }
 
 func (m *Mirror) endSnapshot(ctx context.Context, c *mirrorCopy) error {
-	if !c.filling {
+	if c.snapshot == snapshotRequested {
+		return nil // This is the end of an earlier one.
+	}
+	if c.snapshot = noSnapshot; !c.filling {
 		return nil
 	}
-	filled, err := m.target.describe(ctx, c.spare("new"))
+	filled, err := m.target.describe(ctx, c.spare.name)
 	if err != nil {
 		return err
 	}
-	old, err := m.target.describe(ctx, c.name)
+	old, err := m.target.describe(ctx, c.live.name)
 	if err == nil && filled != nil {
-		swap := c.spare("new") + " TO " + mysqlStoreName(c.name)
+		swap := c.spare.name + " TO " + mysqlStoreName(c.live.name)
 		if old != nil {
-			swap = mysqlStoreName(c.name) + " TO " + c.spare("old") + ", " + swap
+			swap = mysqlStoreName(c.live.name) + " TO " + c.retired + ", " + swap
 		}
 		err = m.target.exec(ctx, "RENAME TABLE "+swap)
 	}
 	if err != nil {
 		return err
 	}
-	return m.settle(ctx, c)
+	if c.rest(time.Now()); !c.owed {
+		return m.settle(ctx, c)
+	}
+	if err = m.dropSpares(ctx, c); err == nil {
+		c.filling, c.frozen = false, false
+	}
+	return err
 }
 
-// prepare makes the copy fit for rows of a layout, or starts a rebuild.
+// prepare makes a copy's tables fit for rows of a layout. If one cannot be, it starts a rebuild.
 func (m *Mirror) prepare(ctx context.Context, c *mirrorCopy, t *cdc.Table) error {
-	if c.layout == t || c.waits() {
+	const cause = "its rows cannot be converted to the table's new layout"
+	if c.filling {
+		if fits, _, err := m.fit(ctx, &c.spare, t); err != nil {
+			return err
+		} else if !fits {
+			return m.restart(ctx, c, cause)
+		}
+	}
+	if c.frozen {
 		return nil
+	}
+	fits, added, err := m.fit(ctx, &c.live, t)
+	if err == nil && !fits && !c.filling {
+		return m.restart(ctx, c, cause)
+	}
+	c.added, c.frozen = added, err == nil && !fits
+	return err
+}
+
+// fit alters a table for a layout, unless that would give wrong values to its rows.
+// It returns the columns that it added.
+func (m *Mirror) fit(ctx context.Context, to *mirrorTable, t *cdc.Table) (fits bool, added []string, err error) {
+	if to.layout == t {
+		return true, nil, nil
 	}
 	key, err := m.keyOf(t)
 	if err != nil {
-		return err
+		return false, nil, err
 	}
 	want, err := m.target.adapt(t, key)
 	if err != nil {
-		return err
+		return false, nil, err
 	}
-	have, err := m.target.describe(ctx, c.table())
+	have, err := m.target.describe(ctx, to.name)
 	if err != nil {
-		return err
+		return false, nil, err
 	}
-	statement, needsEmpty := m.target.definition(c.table(), want, have)
+	statement, needsEmpty := m.target.definition(to.name, want, have)
 	if needsEmpty {
-		if isEmpty, err := m.target.isEmpty(ctx, c.table()); err != nil {
-			return err
-		} else if !isEmpty {
-			return m.rebuild(ctx, c, t)
+		if isEmpty, err := m.target.isEmpty(ctx, to.name); !isEmpty || err != nil {
+			return false, nil, err
 		}
 	}
 	if statement != "" {
-		m.config.Logger.Info("defining a copy", "table", t.String(), "copy", c.name, "new", have == nil)
+		m.config.Logger.Info("defining a copy", "table", t.String(), "copy", to.name, "new", have == nil)
 		if err := m.target.exec(ctx, statement); err != nil {
-			return err
+			return false, nil, err
 		}
 	}
-	if len(key) == 0 && c.layout == nil {
-		m.config.Logger.Warn("the table has no key: its updates are slow, and a replay adds rows twice; give its copy one", "table", t.String())
+	if len(key) == 0 && have == nil {
+		m.config.Logger.Warn("the table has no key, so each update or delete scans its copy; give that one", "table", t.String())
 	}
-	c.layout, c.key = t, key
-	return nil
+	for i := range t.Columns {
+		if have == nil || have.Index(t.Columns[i].Name) < 0 {
+			added = append(added, t.Columns[i].Name)
+		}
+	}
+	to.layout, to.key = t, key
+	return true, added, nil
 }

@@ -15,80 +15,128 @@ import (
 
 const mirrorStatementSize = 512 << 10 // past which no more rows join a statement
 
-// mirrorRow is a change, and the copy that is ready for it.
+// mirrorRow is a change, and the tables that are ready for it.
 type mirrorRow struct {
 	*cdc.Change
-	to *mirrorCopy
+	to [2]*mirrorTable
+}
+
+// mirrorWork is one transaction.
+type mirrorWork struct {
+	rows    []mirrorRow
+	reached map[origin]position // by the copies with no key
 }
 
 // writeRows commits the changes up to the first that may need DDL, and returns how many those are.
 func (m *Mirror) writeRows(ctx context.Context, changes []cdc.Change, rejects *cdc.Rejects) (int, error) {
-	var rows []mirrorRow
-	copies, n := map[*cdc.Table]*mirrorCopy{}, 0
-	for ; n < len(changes) && changes[n].Op.IsRow(); n++ {
-		change := &changes[n]
-		c, known := copies[change.Table]
-		if !known {
-			var err error
-			if c, err = m.copyOf(change.Table); c != nil && c.layout != change.Table {
-				if len(rows) > 0 {
-					break
-				}
-				err = m.prepare(ctx, c, change.Table)
-			}
-			if copies[change.Table] = c; err != nil {
-				return 0, err
-			}
-		}
-		if c != nil && !c.waits() {
-			rows = append(rows, mirrorRow{change, c})
-		}
-	}
-	if len(rows) == 0 {
-		return n, nil
+	work := mirrorWork{reached: map[origin]position{}}
+	n, err := m.gather(ctx, &work, changes)
+	if err != nil || len(work.rows)+len(work.reached) == 0 {
+		return n, err
 	}
 	var refused cdc.Rejects
-	err := m.commit(ctx, rows, nil)
-	if err != nil && classifyMirror(err).Class == sqlstore.BadRow {
-		err = m.commit(ctx, rows, &refused)
+	if err = m.commit(ctx, work, nil); err != nil && classifyMirror(err).Class == sqlstore.BadRow {
+		err = m.commit(ctx, work, &refused)
 	}
 	if err == nil {
-		m.rows.Add(int64(len(rows) - len(refused)))
+		m.rows.Add(int64(len(work.rows) - len(refused)))
 		*rejects = append(*rejects, refused...)
 	}
 	return n, err
 }
 
-// commit writes rows in one transaction. Given rejects, it writes each by itself, and adds those that are refused.
-func (m *Mirror) commit(ctx context.Context, rows []mirrorRow, rejects *cdc.Rejects) error {
-	ctx, cancel := context.WithTimeout(ctx, m.config.Timeout)
-	defer cancel()
-	return inTransaction(ctx, m.target.conn, "BEGIN", func() error {
-		if rejects == nil {
-			return m.send(ctx, rows)
-		}
-		for i, row := range rows {
-			if err := m.target.exec(ctx, "SAVEPOINT one"); err != nil {
-				return err
-			}
-			err := m.send(ctx, rows[i:i+1])
-			if err != nil && classifyMirror(err).Class == sqlstore.BadRow {
-				*rejects = append(*rejects, row.Reject(classifyMirror(err)))
-				err = m.target.exec(ctx, "ROLLBACK TO one")
+func (m *Mirror) gather(ctx context.Context, work *mirrorWork, changes []cdc.Change) (n int, err error) {
+	type destination struct {
+		*mirrorCopy
+		keyless bool
+	}
+	destinations := map[*cdc.Table]destination{}
+	for ; n < len(changes) && changes[n].Op.IsRow(); n++ {
+		change := &changes[n]
+		t := change.Table
+		to, known := destinations[t]
+		if !known {
+			if to.mirrorCopy, err = m.copyOf(ctx, originOf(t)); to.mirrorCopy != nil && !to.fits(t) {
+				if n > 0 {
+					break
+				}
+				err = m.prepare(ctx, to.mirrorCopy, t)
 			}
 			if err != nil {
-				return err
+				return 0, err
 			}
+			key, _ := m.keyOf(t)
+			to.keyless = len(key) == 0
+			destinations[t] = to
 		}
-		return nil
+		if to.mirrorCopy == nil {
+			continue
+		}
+		if to.keyless {
+			applied, diverged := m.progress.pass(change)
+			if applied {
+				continue
+			} else if diverged {
+				if err := m.restartAhead(ctx); err != nil {
+					return 0, err
+				}
+			}
+			work.reached[originOf(t)] = m.progress.at
+		}
+		if tables := to.tablesFor(change.Op); tables != [2]*mirrorTable{} {
+			work.rows = append(work.rows, mirrorRow{change, tables})
+		}
+	}
+	return n, nil
+}
+
+// commit runs one transaction. Given rejects, it writes each row by itself, and adds those that are refused.
+func (m *Mirror) commit(ctx context.Context, work mirrorWork, rejects *cdc.Rejects) error {
+	ctx, cancel := context.WithTimeout(ctx, m.config.Timeout)
+	defer cancel()
+	return inTransaction(ctx, m.target.conn, "BEGIN", func() (err error) {
+		if rejects == nil {
+			err = m.send(ctx, work.rows)
+		} else {
+			err = m.sendEach(ctx, work, rejects)
+		}
+		if err != nil {
+			return err
+		}
+		return m.progress.save(ctx, work.reached)
 	})
 }
 
+func (m *Mirror) sendEach(ctx context.Context, work mirrorWork, rejects *cdc.Rejects) error {
+	for i, row := range work.rows {
+		if err := m.target.exec(ctx, "SAVEPOINT one"); err != nil {
+			return err
+		}
+		err := m.send(ctx, work.rows[i:i+1])
+		if err != nil && classifyMirror(err).Class == sqlstore.BadRow {
+			if _, keyless := work.reached[originOf(row.Table)]; keyless {
+				m.progress.spoil(work.reached)
+			}
+			*rejects = append(*rejects, row.Reject(classifyMirror(err)))
+			err = m.target.exec(ctx, "ROLLBACK TO one")
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 func (m *Mirror) send(ctx context.Context, rows []mirrorRow) error {
-	script := mirrorScript{last: map[*mirrorCopy]*mirrorStatement{}}
+	script := mirrorScript{last: map[*mirrorTable]*mirrorStatement{}}
 	for _, row := range rows {
-		if err := script.add(row); err != nil {
-			return sqlstore.WithRemedy(sqlstore.BadRow, err, "")
+		for _, to := range row.to {
+			if to == nil {
+				continue
+			}
+			if err := script.add(to, row.Change); err != nil {
+				return sqlstore.WithRemedy(sqlstore.BadRow, err, "")
+			}
 		}
 	}
 	for _, s := range script.statements {
@@ -106,7 +154,7 @@ func (m *Mirror) send(ctx context.Context, rows []mirrorRow) error {
 // their order, as only the server knows which keys are the same under a collation.
 type mirrorScript struct {
 	statements []*mirrorStatement
-	last       map[*mirrorCopy]*mirrorStatement
+	last       map[*mirrorTable]*mirrorStatement
 }
 
 type mirrorStatement struct {
@@ -117,7 +165,7 @@ type mirrorStatement struct {
 }
 
 // statement returns the one to append to, and whether it is new.
-func (s *mirrorScript) statement(c *mirrorCopy, joins cdc.Op) (*mirrorStatement, bool) {
+func (s *mirrorScript) statement(c *mirrorTable, joins cdc.Op) (*mirrorStatement, bool) {
 	last := s.last[c]
 	if last == nil || joins == 0 || last.joins != joins || len(last.text) > mirrorStatementSize || joins == cdc.OpDelete && last.rows == maxTuples {
 		last = &mirrorStatement{joins: joins}
@@ -127,8 +175,7 @@ func (s *mirrorScript) statement(c *mirrorCopy, joins cdc.Op) (*mirrorStatement,
 	return last, last.rows == 1
 }
 
-func (s *mirrorScript) add(row mirrorRow) error {
-	c := row.to
+func (s *mirrorScript) add(c *mirrorTable, row *cdc.Change) error {
 	isUpsert := row.Op != cdc.OpUpdate || len(c.key) > 0 && !row.After.IsPartial()
 	switch {
 	case slices.ContainsFunc(c.key, func(i int) bool { return row.After.Value(i).IsNull() }):
@@ -137,7 +184,7 @@ func (s *mirrorScript) add(row mirrorRow) error {
 		return s.remove(c, row.Before)
 	case !isUpsert:
 		return s.patch(c, row.Before, row.After)
-	case row.Change.Changes(c.key):
+	case row.Changes(c.key):
 		if err := s.remove(c, row.Before); err != nil {
 			return err
 		}
@@ -146,12 +193,12 @@ func (s *mirrorScript) add(row mirrorRow) error {
 	return nil
 }
 
-func (s *mirrorScript) upsert(c *mirrorCopy, row cdc.Row) {
+func (s *mirrorScript) upsert(c *mirrorTable, row cdc.Row) {
 	columns := c.layout.Columns
 	st, isNew := s.statement(c, cdc.OpInsert)
 	if isNew {
 		names := sqlstore.List(columns, func(c cdc.Column) string { return mysqlStoreName(c.Name) })
-		st.text = append(st.text, "INSERT INTO "+mysqlStoreName(c.table())+" ("+names+") VALUES "...)
+		st.text = append(st.text, "INSERT INTO "+mysqlStoreName(c.name)+" ("+names+") VALUES "...)
 		st.tail = " ON DUPLICATE KEY UPDATE " + sqlstore.List(columns, func(c cdc.Column) string {
 			return mysqlStoreName(c.Name) + "=VALUES(" + mysqlStoreName(c.Name) + ")"
 		})
@@ -182,14 +229,14 @@ func hasKey(row cdc.Row, key []int) bool {
 	return len(key) > 0 && !slices.ContainsFunc(key, func(i int) bool { return row.Value(i).IsAbsent() })
 }
 
-func (s *mirrorScript) remove(c *mirrorCopy, row cdc.Row) (err error) {
+func (s *mirrorScript) remove(c *mirrorTable, row cdc.Row) (err error) {
 	joins := cdc.OpDelete
 	if !hasKey(row, c.key) {
 		joins = 0
 	}
 	st, isNew := s.statement(c, joins)
 	if isNew {
-		st.text = append(st.text, "DELETE FROM "+mysqlStoreName(c.table())+" WHERE "...)
+		st.text = append(st.text, "DELETE FROM "+mysqlStoreName(c.name)+" WHERE "...)
 	} else {
 		st.text = append(st.text, " OR "...)
 	}
@@ -197,7 +244,7 @@ func (s *mirrorScript) remove(c *mirrorCopy, row cdc.Row) (err error) {
 	return err
 }
 
-func (s *mirrorScript) patch(c *mirrorCopy, before, after cdc.Row) (err error) {
+func (s *mirrorScript) patch(c *mirrorTable, before, after cdc.Row) (err error) {
 	var set []byte
 	for i := range c.layout.Columns {
 		if column, v := &c.layout.Columns[i], after.Value(i); !v.IsAbsent() {
@@ -211,12 +258,12 @@ func (s *mirrorScript) patch(c *mirrorCopy, before, after cdc.Row) (err error) {
 		before = after
 	}
 	st, _ := s.statement(c, 0)
-	st.text, err = appendMatch([]byte("UPDATE "+mysqlStoreName(c.table())+" SET "+string(set[1:])+" WHERE "), c, before)
+	st.text, err = appendMatch([]byte("UPDATE "+mysqlStoreName(c.name)+" SET "+string(set[1:])+" WHERE "), c, before)
 	return err
 }
 
 // appendMatch picks a row by its key or, failing that, one row that has exactly its values.
-func appendMatch(dst []byte, c *mirrorCopy, row cdc.Row) ([]byte, error) {
+func appendMatch(dst []byte, c *mirrorTable, row cdc.Row) ([]byte, error) {
 	byKey, start := hasKey(row, c.key), len(dst)
 	for i := range c.layout.Columns {
 		column, v := &c.layout.Columns[i], row.Value(i)

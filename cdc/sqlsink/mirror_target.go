@@ -5,8 +5,10 @@ import (
 	"crypto/rand"
 	"database/sql"
 	"errors"
+	"fmt"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/dimflow/dimflow/cdc"
 	"github.com/dimflow/dimflow/internal/store/sqlstore"
@@ -17,10 +19,18 @@ import (
 const mirrorSession = "SET NAMES utf8mb4, time_zone = '+00:00', foreign_key_checks = 0, autocommit = 1, " +
 	"sql_mode = 'ALLOW_INVALID_DATES,NO_AUTO_VALUE_ON_ZERO,NO_ENGINE_SUBSTITUTION', sql_safe_updates = 0"
 
+// The server ends a connection that is silent for mirrorIdleLimit, so that a frozen
+// mirror holds its locks no longer. One that is merely idle pings well before that.
+const (
+	mirrorIdleLimit = 30 * time.Second
+	pingTimeout     = 5 * time.Second
+)
+
 // mirrorTarget is the connection to the copies, and what their server can do.
 type mirrorTarget struct {
-	db   *sql.DB
-	conn *sql.Conn
+	db       *sql.DB
+	conn     *sql.Conn
+	pingedAt time.Time
 
 	database   string
 	isSource   bool // the source's server, as far as we can tell
@@ -31,17 +41,30 @@ type mirrorTarget struct {
 	collations map[string]int // the most bytes in a character of each
 }
 
-func (t *mirrorTarget) connect(ctx context.Context) (err error) {
-	if t.conn != nil {
-		return nil
+func (t *mirrorTarget) connect(ctx context.Context) (isNew bool, err error) {
+	if t.keepAlive(ctx); t.conn != nil {
+		return false, nil
 	}
 	if t.conn, err = t.db.Conn(ctx); err != nil {
-		return err
+		return true, err
 	}
+	t.pingedAt = time.Now()
 	// Older servers refuse these. Left as they are, they would add to our definitions.
 	_ = t.exec(ctx, "SET explicit_defaults_for_timestamp = ON")
 	_ = t.exec(ctx, "SET sql_generate_invisible_primary_key = OFF")
-	return t.exec(ctx, mirrorSession)
+	return true, t.exec(ctx, fmt.Sprintf("%s, wait_timeout = %d", mirrorSession, mirrorIdleLimit/time.Second))
+}
+
+// keepAlive pings now and then, and drops a connection that is gone.
+func (t *mirrorTarget) keepAlive(ctx context.Context) {
+	if t.conn == nil || time.Since(t.pingedAt) < mirrorIdleLimit/3 {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, pingTimeout)
+	defer cancel()
+	if t.pingedAt = time.Now(); t.conn.PingContext(ctx) != nil {
+		t.disconnect()
+	}
 }
 
 // disconnect keeps the connection, with our settings, from going back to the pool.
@@ -52,9 +75,21 @@ func (t *mirrorTarget) disconnect() {
 	}
 }
 
-func (t *mirrorTarget) exec(ctx context.Context, statement string) error {
-	_, err := t.conn.ExecContext(ctx, statement)
-	return err
+// exec runs statements in turn, up to the first that fails.
+func (t *mirrorTarget) exec(ctx context.Context, statements ...string) error {
+	for _, statement := range statements {
+		if _, err := t.conn.ExecContext(ctx, statement); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// number runs a query for one value. NULL is 0.
+func (t *mirrorTarget) number(ctx context.Context, query string) (uint64, error) {
+	var n sql.Null[uint64]
+	err := t.conn.QueryRowContext(ctx, query).Scan(&n)
+	return n.V, err
 }
 
 // texts runs a small query. NULL is empty text.

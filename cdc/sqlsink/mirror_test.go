@@ -3,13 +3,20 @@ package sqlsink_test
 import (
 	"context"
 	"database/sql"
+	"database/sql/driver"
+	"io"
 	"log"
+	"slices"
+	"sync/atomic"
 	"testing"
+	"time"
 
+	"github.com/go-sql-driver/mysql"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/dimflow/dimflow/cdc"
+	"github.com/dimflow/dimflow/cdc/dim"
 	"github.com/dimflow/dimflow/cdc/mysqlcdc"
 	"github.com/dimflow/dimflow/cdc/sqlsink"
 	"github.com/dimflow/dimflow/internal/testenv"
@@ -92,6 +99,96 @@ func TestMirrorRebuildOutlivesARestart(t *testing.T) {
 	assert.Equal(t, "new", mirroredKeys(t, db))
 	openMirror(t, config)
 	assert.Equal(t, 1, requests)
+}
+
+// snapshotOf returns a whole snapshot, with other changes in its middle.
+func snapshotOf(keys []string, meanwhile ...cdc.Change) []cdc.Change {
+	return slices.Concat([]cdc.Change{{Op: cdc.OpSnapshotStart, Table: mirrored}}, mirroredChanges(cdc.OpRead, keys...), meanwhile,
+		[]cdc.Change{{Op: cdc.OpSnapshotEnd, Table: mirrored}})
+}
+
+func TestMirrorDebouncesRebuildsAndFollowsTheStreamMeanwhile(t *testing.T) {
+	db, requests := testenv.NewDatabase(t, testenv.MySQL(t)), 0
+	config := sqlsink.MirrorConfig{DB: db.DB, Snapshot: func(string, string) error { requests++; return nil }}
+	mirror, cascade := openMirror(t, config), cdc.Change{Op: cdc.OpUnlogged, Table: mirrored, Unlogged: &cdc.Unlogged{Cause: "a cascade"}}
+	write := func(changes ...cdc.Change) { require.NoError(t, mirror.Write(t.Context(), changes)) }
+
+	write(append(mirroredChanges(cdc.OpInsert, "gone", "kept"), cascade, cascade)...)
+	write(cascade)
+	assert.Equal(t, 1, requests, "a snapshot is left to end")
+	snapshot := snapshotOf([]string{"kept"}, mirroredChanges(cdc.OpInsert, "new")...)
+	write(snapshot[:3]...)
+	assert.Equal(t, "gone,kept,new", mirroredKeys(t, db))
+	write(snapshot[3:]...)
+	assert.Equal(t, "kept,new", mirroredKeys(t, db))
+	assert.Equal(t, 2, requests, "it may have read too early")
+
+	for rounds := requests; rounds == requests; rounds++ {
+		require.Less(t, rounds, 50, "rebuilds in a row never rest")
+		write(snapshotOf([]string{"kept"}, cascade)...)
+	}
+	rested := requests
+	require.Eventually(t, func() bool { return assert.NoError(t, mirror.Flush(t.Context())) && requests > rested }, time.Minute, 20*time.Millisecond)
+
+	requests = 0
+	openMirror(t, config)
+	assert.Equal(t, 1, requests, "what is owed outlives the mirror")
+}
+
+// lossyConn loses the answer to a COMMIT, as a connection that breaks at that moment does.
+type lossyConn struct {
+	driver.Conn
+	lose *atomic.Bool
+}
+
+func (c lossyConn) ExecContext(ctx context.Context, query string, args []driver.NamedValue) (driver.Result, error) {
+	result, err := c.Conn.(driver.ExecerContext).ExecContext(ctx, query, args)
+	if query == "COMMIT" && c.lose.Swap(false) {
+		return nil, io.ErrUnexpectedEOF
+	}
+	return result, err
+}
+
+type lossyConnector struct {
+	driver.Connector
+	lose *atomic.Bool
+}
+
+func (c lossyConnector) Connect(ctx context.Context) (driver.Conn, error) {
+	conn, err := c.Connector.Connect(ctx)
+	return lossyConn{conn, c.lose}, err
+}
+
+func TestMirrorAddsNoRowsWhenACommitsAnswerIsLost(t *testing.T) {
+	db, lose := testenv.NewDatabase(t, testenv.MySQL(t)), new(atomic.Bool)
+	login := mysql.NewConfig()
+	login.Net, login.Addr, login.User, login.DBName = "tcp", db.URL.Host, db.URL.User.Username(), db.Name
+	login.Passwd, _ = db.URL.User.Password()
+	connector, err := mysql.NewConnector(login)
+	require.NoError(t, err)
+	lossy := sql.OpenDB(lossyConnector{connector, lose})
+	t.Cleanup(func() { _ = lossy.Close() })
+
+	mirror, keyless := openMirror(t, sqlsink.MirrorConfig{DB: lossy}), &cdc.Table{Database: "shop", Name: "t", Columns: mirrored.Columns}
+	for _, lost := range []bool{false, true, false} {
+		lose.Store(lost)
+		require.NoError(t, mirror.Write(t.Context(), []cdc.Change{{Op: cdc.OpInsert, Table: keyless, After: cdc.NewRow(keyless, cdc.Text("a"))}}))
+		require.False(t, lose.Load())
+	}
+	assert.Equal(t, "a,a,a", mirroredKeys(t, db))
+}
+
+func TestMirrorIsFencedFromDDLToo(t *testing.T) {
+	db := testenv.NewDatabase(t, testenv.MySQL(t))
+	first, second := openMirror(t, sqlsink.MirrorConfig{DB: db.DB}), openMirror(t, sqlsink.MirrorConfig{DB: db.DB})
+	require.NoError(t, first.Write(t.Context(), mirroredChanges(cdc.OpInsert, "a")))
+	require.NoError(t, second.Write(t.Context(), mirroredChanges(cdc.OpInsert, "b")))
+	require.ErrorIs(t, first.Write(t.Context(), []cdc.Change{{Op: cdc.OpTruncate, Table: mirrored}}), dim.ErrFenced)
+
+	beside := openMirror(t, sqlsink.MirrorConfig{DB: db.DB, Rename: map[string]string{"t": "other"}})
+	require.NoError(t, beside.Write(t.Context(), mirroredChanges(cdc.OpInsert, "x")))
+	require.NoError(t, second.Write(t.Context(), mirroredChanges(cdc.OpInsert, "c")))
+	assert.Equal(t, "a,b,c", mirroredKeys(t, db))
 }
 
 func TestMirrorNeverWritesToItsSource(t *testing.T) {

@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"net/url"
 	"os"
 	"slices"
 	"strings"
@@ -26,7 +27,11 @@ type rig struct {
 
 func newRig(t *testing.T) *rig {
 	t.Parallel()
-	r := &rig{t: t, from: testenv.NewDatabase(t, testenv.MySQL(t)), to: testenv.NewDatabase(t, testenv.MySQL(t)), state: t.TempDir()}
+	return newRigOn(t, testenv.MySQL(t))
+}
+
+func newRigOn(t *testing.T, server *url.URL) *rig {
+	r := &rig{t: t, from: testenv.NewDatabase(t, server), to: testenv.NewDatabase(t, server), state: t.TempDir()}
 	r.target = r.to.URL.String()
 	r.from.SetMaxOpenConns(1) // so that session settings last
 	return r
@@ -133,7 +138,7 @@ func TestOddNamesInTheSameDatabase(t *testing.T) {
 	assert.Contains(t, p.Stderr(), "rows=3")
 	assert.Contains(t, p.Stderr(), "only renamed tables")
 	assert.Len(t, r.query("SELECT * FROM other"), 2)
-	assert.Len(t, r.query("SHOW TABLES"), 3)
+	assert.Len(t, r.query("SHOW TABLES WHERE LEFT(`Tables_in_"+name+"`, 9) <> '_dimflow_'"), 3)
 
 	assert.Contains(t, r.command("-once", "-tables", name+".*").Exits(0).Stderr(), "only renamed tables")
 }
@@ -186,7 +191,7 @@ func TestDDLAndItsReplay(t *testing.T) {
 	r.state = savepoint
 	once()
 	r.assertCopied("t", "blue", "green", "parts", "emptied")
-	assert.Equal(t, []string{`["_dimflow_rebuilds"]`}, r.query(`SHOW TABLES LIKE '\_%'`))
+	assert.Equal(t, []string{`["_dimflow_owners"]`, `["_dimflow_positions"]`, `["_dimflow_rebuilds"]`}, r.query(`SHOW TABLES LIKE '\_%'`))
 }
 
 func TestPartialImages(t *testing.T) {
