@@ -1,10 +1,14 @@
 package debezium_test
 
 import (
+	"context"
 	"fmt"
 	"log"
+	"os"
 
 	"github.com/dimflow/dimflow/cdc"
+	"github.com/dimflow/dimflow/cdc/jsonl"
+	"github.com/dimflow/dimflow/cdc/mysqlcdc"
 	"github.com/dimflow/dimflow/debezium"
 )
 
@@ -42,4 +46,29 @@ func ExampleDecoder() {
 		fmt.Println(c.Op, c.Table, c.After.Get("price"), c.After.Get("day"))
 	}
 	// Output: insert shop.orders 19.99 2024-05-06
+}
+
+// Messages with no schema, which is Flink CDC's default, get their types from MySQL.
+func ExampleDecoder_upstream() {
+	ctx := context.Background()
+	upstream, err := mysqlcdc.NewReader(ctx, mysqlcdc.Config{Address: "mysql://root@localhost:3306/shop"})
+	if err != nil {
+		log.Panic(err)
+	}
+	defer upstream.Close()
+	decoder := debezium.NewDecoder(debezium.DecoderConfig{Upstream: upstream, RequireTypes: true})
+	source, err := jsonl.NewSource(os.Stdin, jsonl.SourceConfig{Decoder: decoder})
+	if err != nil {
+		log.Panic(err)
+	}
+	defer source.Close()
+	printPrices := cdc.SinkFunc(func(_ context.Context, changes []cdc.Change) error {
+		for _, c := range changes {
+			fmt.Println(c.Row().Get("price"))
+		}
+		return nil
+	})
+	if err := cdc.Run(ctx, source, printPrices, cdc.RunConfig{}); err != nil {
+		log.Panic(err)
+	}
 }

@@ -38,7 +38,7 @@ func newProgram() *program {
 	f.StringVar(&app.At.Upstream, "upstream", "", "the mysql:// `address` to heal the store from, or none (default a mysql:// -source, or else the server of -rules)")
 	f.StringVar(&app.Open.Startup, "startup", "", "`where` a Kafka group with no offsets starts: earliest, latest or an RFC 3339 time (default earliest)")
 	f.StringVar(&app.At.DeadLetters, "dead-letters", "", "a file or kafka:// `address` for the records that cannot be read or stored (default stop)")
-	f.BoolVar(&p.job.Routing.AbsentIsNull, "absent-is-null", false, "read an absent column as NULL, for a Maxwell with output_nulls=false")
+	f.BoolVar(&p.job.Routing.AbsentIsNull, "absent-is-null", false, "read a column that an update lacks as NULL, not as unchanged")
 	f.BoolVar(&p.job.KeepDeleted, "keep-deleted", false, "leave deleted rows in the store, as the Java job does")
 	f.IntVar(&p.job.HealRate, "heal-rate", dimjob.DefaultHealRate, "the most `rows` that healing compares with MySQL in a second")
 	f.IntVar(&p.job.Workers, "workers", 1, "how many `goroutines` route a batch")
