@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/dimflow/dimflow/cdc"
 	"github.com/dimflow/dimflow/cdc/mysqlcdc/internal/mysqlschema"
@@ -46,11 +45,11 @@ func (d *txDecoder) readStatement() error {
 }
 
 // replay applies a statement to the layouts. If it does not fit them, they have changed
-// unseen; for a reader that can read tables again they are dropped, to be looked up.
+// unseen; where that can be made up for or is to be expected, they are dropped, to be looked up.
 func (d *txDecoder) replay(statement mysqlschema.Statement) (*mysqlschema.Catalog, []cdc.Change, error) {
 	l := d.layouts
 	catalog, changes, err := l.catalog.Apply(statement, d.filter.captures)
-	if err == nil || !d.watching && (!errors.Is(err, mysqlschema.ErrConflict) || !d.canReadAgain()) {
+	if err == nil || !d.watching && (!errors.Is(err, mysqlschema.ErrConflict) || !d.canReadAgain() && !d.filtered) {
 		return catalog, changes, err
 	}
 	touched := l.server.Touches(statement)
@@ -77,8 +76,7 @@ func needsSnapshot(report *cdc.Change, schema []cdc.Change) bool {
 	gaveName := func(c cdc.Change) bool {
 		return c.Op == cdc.OpSchema && nameOf(c.Table) == nameOf(report.Table) && (c.Schema.Old == nil || nameOf(c.Schema.Old) != nameOf(c.Table))
 	}
-	// A table cannot be read between DISCARD and IMPORT.
-	return report.Unlogged.Columns == nil && !slices.ContainsFunc(schema, gaveName) && !strings.HasPrefix(report.Unlogged.Cause, "DISCARD")
+	return report.Unlogged.Columns == nil && !slices.ContainsFunc(schema, gaveName) && !report.Unlogged.Discarded
 }
 
 // readWrite reports a write that was logged as SQL, or stops at it, if it is to a table that is wanted.

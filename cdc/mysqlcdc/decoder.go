@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"strings"
 	"time"
 
 	"github.com/dimflow/dimflow/cdc"
@@ -23,6 +24,9 @@ type txDecoder struct {
 	ahead      *lookahead
 	watching   bool // see settings
 	hidesRowID bool // the server has been seen to log a column that it does not show
+	filtered   bool // the server may leave DDL out of its binlog
+	firstRun   bool // there was no checkpoint, so the first survey has nothing to make up for
+	signs      *signs
 
 	openTransaction
 	queue   []cdc.Change // decoded, and delivered up to head
@@ -44,8 +48,10 @@ type openTransaction struct {
 
 	reportsUnlogged bool // as selected
 	reports         []cdc.Change
+	found           *findings // nil for most
 
 	gtid    string
+	query   string // of the rows that follow
 	event   binlog.Event
 	rows    int32 // so far
 	drained bool
@@ -116,6 +122,9 @@ func (d *txDecoder) decode() error {
 	switch {
 	case d.event.Type == binlog.TableMapEvent:
 		return d.mapTable()
+	case d.event.Type == binlog.RowsQueryEvent:
+		d.query = strings.ToValidUTF8(string(d.event.Body), "\uFFFD")
+		return nil
 	case d.event.IsStatement():
 		return d.readStatement()
 	default:
@@ -147,6 +156,7 @@ func (d *txDecoder) readRows() error {
 	snapshot := d.snapshots.byName[table.name]
 	c := &d.change
 	*c = d.template()
+	c.Binlog.Query = d.query
 	if len(ready) > 0 {
 		c.Table = table.decoder.Table()
 		for i := range ready {

@@ -50,7 +50,7 @@ func newLoop(loader layoutLoader, status *status, from resumePoint, layouts *lay
 	}
 	l.feed = newFeed(s, status, binlog.Options{
 		ServerID: s.ServerID, Heartbeat: min(time.Second, s.Timeout/3),
-		Tables: keepsRows, Server: loader.server, TempDir: s.TempDir,
+		Tables: keepsRows, Server: loader.server, TempDir: s.TempDir, RowQueries: s.RowQueries,
 	}, from.cursor)
 	l.readers = newChunkReaders(s, loader.server, l.tasks, &l.feed.received)
 	l.snapshots = newSnapshots(tags, s.SnapshotWorkers+2, s.ChunkRows, s.streams())
@@ -74,6 +74,7 @@ func (l *loop) reselect(selection cdc.Selection) (forgotten []name) {
 	forgotten, selection.Again = l.snapshots.reselect(l.layouts, selection), nil
 	l.stream.selection, l.stream.epoch = selection, l.stream.epoch+1
 	l.feed.cascades.wanted.Store(selection.Unlogged)
+	l.feed.surveyor.wanted.Store(&selection.Tables)
 	return forgotten
 }
 

@@ -11,6 +11,7 @@ import (
 
 // Op is what writes have in common when they can share a statement.
 type Op struct {
+	Name   string // of the table
 	Table  string // quoted
 	Delete bool
 
@@ -31,9 +32,12 @@ type Write struct {
 	index int
 }
 
-// Arg returns the value of the op's i-th column, as a string or nil.
+// Value returns the value of the op's i-th column.
+func (w Write) Value(i int) cdc.Value { return w.Row.Value(w.Op.fields[i]) }
+
+// Arg is Value as a string or nil.
 func (w Write) Arg(i int) any {
-	v := w.Row.Value(w.Op.fields[i])
+	v := w.Value(i)
 	if v.IsNull() {
 		return nil
 	}
@@ -116,7 +120,7 @@ func (t *target) op(w dim.Write) *Op {
 
 func (t *target) newOp(w dim.Write) *Op {
 	key := w.Row.Table().Key
-	op := &Op{Table: t.shape.Quoted, Delete: w.Delete, KeyLen: len(key), shape: t.shape, fields: slices.Clone(key)}
+	op := &Op{Name: t.shape.Name, Table: t.shape.Quoted, Delete: w.Delete, KeyLen: len(key), shape: t.shape, fields: slices.Clone(key)}
 	for i := range t.columns {
 		if !w.Delete && !w.Row.Value(i).IsAbsent() && !slices.Contains(key, i) {
 			op.fields = append(op.fields, i)
