@@ -48,7 +48,9 @@ func openSource(ctx context.Context, settings *settings) (*Source, error) {
 	s := &Source{config: settings, checkpoints: checkpointer{settings: settings, tables: map[name]*tableState{}}}
 	s.status.requested, s.status.snapshots = make(chan struct{}, 1), map[name]SnapshotStats{}
 	ctx = withStoreListener(ctx, func(store *SQLStore) {
-		settings.filter.exclude, s.reader.owner = append(settings.filter.exclude, store.table), &store.ownership
+		if s.reader.owner != &store.ownership { // Only the first call writes, as a wrapper may keep the context.
+			settings.filter.exclude, s.reader.owner = append(settings.filter.exclude, store.table), &store.ownership
+		}
 	})
 	if err := c.Do(ctx, func() error { return s.open(ctx, c) }); err != nil {
 		return nil, err
