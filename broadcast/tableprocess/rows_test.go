@@ -118,12 +118,13 @@ func TestRowsThatConflictAreReported(t *testing.T) {
 		`"SPLIT ON ('A')"`:       {"t|insert|d|id||SPLIT ON ('a')", "t|update|d|id||SPLIT ON ('A')"},
 		"(sink_columns ":         {"t|insert|d|id,a||", "t|update|d|id,b||"},
 		"sink_columns is empty":  {"t|delete|d|||"},
+		"key column ID is not":   {"t|insert|d|a||", "t|update|d|a||", "t|delete|d|||"},
 		"sink_table is empty":    {"t|insert|d|id||", "t|update|e|id||", "t|delete||||"},
 		"sink_columns has A twi": {"t|insert|d|id,a,`A`||"},
 	} {
 		inEachOrder(nil, rows, func(rows []string) {
 			for _, rules := range [][]tableprocess.Rule{fromCSV(t, rows), followed(t, rows)} {
-				if _, bad := tableprocess.Validate(rules); assert.NotEmpty(t, bad, want) {
+				if _, bad := tableprocess.Validate(rules); assert.Len(t, bad, 1, want) {
 					assert.ErrorContains(t, bad[0], want)
 				}
 			}

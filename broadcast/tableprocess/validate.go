@@ -36,7 +36,9 @@ func Validate(rules []Rule) (good []Rule, bad []*RuleError) {
 			continue // Tables that are keyed by operation too repeat each rule.
 		}
 		if err := rule.check(others); err != nil {
-			bad = append(bad, &RuleError{Rule: rule, Err: err})
+			if !slices.ContainsFunc(bad, func(known *RuleError) bool { return known.Rule.Equal(rule) }) {
+				bad = append(bad, &RuleError{Rule: rule, Err: err})
+			}
 			continue
 		}
 		feeders[rule.SinkTable] = append(others, rule)
