@@ -6,6 +6,7 @@ import (
 	"log"
 
 	"github.com/dimflow/dimflow/cdc"
+	"github.com/dimflow/dimflow/cdc/dim"
 	"github.com/dimflow/dimflow/cdc/mysqlcdc"
 )
 
@@ -45,4 +46,23 @@ func ExampleStartup_UnmarshalText() {
 	err := startup.UnmarshalText([]byte("mysql-bin.000003:157"))
 	fmt.Println(startup == mysqlcdc.StartAtPosition("mysql-bin.000003", 157), err)
 	// Output: true <nil>
+}
+
+func ExampleReader_Watch() {
+	ctx := context.Background()
+	reader, err := mysqlcdc.NewReader(ctx, mysqlcdc.Config{Address: "mysql://root@localhost:3306/shop"})
+	if err != nil {
+		log.Print(err)
+		return
+	}
+	defer reader.Close()
+
+	var bookmark []byte // Keep it, to hear of what happens between two runs.
+	log.Print(reader.Watch(ctx, bookmark, nil, func(s dim.Sighting) (err error) {
+		for _, c := range s.Changes {
+			fmt.Println("read", c.Table, "again:", c.Unlogged.Cause)
+		}
+		bookmark, err = s.Bookmark()
+		return err
+	}))
 }

@@ -19,14 +19,18 @@ import (
 // A copy that knows nothing of either, and reads again only what is reported, must equal SELECT.
 func TestAllThatDiffersIsReported(t *testing.T) {
 	t.Parallel()
-	history := randomHistory(t, 1, 70)
+	history := randomHistory(t, 1, 5*len(smallEdits))
 	require.NoError(t, checkHistory(history, func(*cdc.Unlogged) bool { return true }))
 
-	for fault, keep := range map[string]func(*cdc.Unlogged) bool{
+	faults := map[string]func(*cdc.Unlogged) bool{
 		"no reports on columns":  func(u *cdc.Unlogged) bool { return u.Columns == nil || u.By != nil },
 		"no reports on tables":   func(u *cdc.Unlogged) bool { return u.Columns != nil || u.By != nil },
 		"no reports on children": func(u *cdc.Unlogged) bool { return u.By == nil },
-	} {
+	}
+	if newDatabase(t, "").isAtLeast(90600) {
+		delete(faults, "no reports on children") // It logs their rows itself.
+	}
+	for fault, keep := range faults {
 		require.Error(t, checkHistory(history, keep), "a planted fault: %s", fault)
 	}
 }
@@ -59,9 +63,8 @@ type round struct {
 func randomHistory(t *testing.T, seed uint64, rounds int) (history []round) {
 	d := newDatabase(t, `CREATE TABLE land (id INT PRIMARY KEY);
 		CREATE TABLE town (id INT PRIMARY KEY, up INT, FOREIGN KEY (up) REFERENCES land (id) ON DELETE CASCADE ON UPDATE CASCADE);
-		CREATE TABLE shop (id INT PRIMARY KEY, up INT, FOREIGN KEY (up) REFERENCES town (id) ON DELETE SET NULL ON UPDATE CASCADE);
-		CREATE TABLE t (id INT PRIMARY KEY, a VARCHAR(20), b INT, c DATE, d SET('x','y'), g DOUBLE AS (b / 3) STORED)`)
-	config := mysqlcdc.Config{Exclude: []string{"land", "spare"}}
+		CREATE TABLE shop (id INT PRIMARY KEY, up INT, FOREIGN KEY (up) REFERENCES town (id) ON DELETE SET NULL ON UPDATE CASCADE)`)
+	config := mysqlcdc.Config{Exclude: []string{"land", "spare", "other"}}
 	f := d.followUnlogged(config)
 	config.Address = d.URL.String()
 	reader, err := mysqlcdc.NewReader(t.Context(), config)
@@ -71,15 +74,16 @@ func randomHistory(t *testing.T, seed uint64, rounds int) (history []round) {
 	require.NoError(t, err)
 	defer session.Close()
 
-	g := workload{Rand: rand.New(rand.NewPCG(seed, 0)), columns: []string{"a", "b", "c", "d"}}
-	for range rounds {
+	g := workload{Rand: rand.New(rand.NewPCG(seed, 0))}
+	g.edits = g.Perm(len(smallEdits))
+	for i := range rounds {
 		r := round{selected: contents{}}
-		for _, statement := range g.round() {
+		for _, statement := range g.round(i) {
 			if _, err := session.ExecContext(t.Context(), statement); err == nil { // Many do not fit the table or its rows.
 				r.statements = append(r.statements, statement)
 			}
 		}
-		if g.IntN(12) == 0 {
+		if g.IntN(12) == 0 && i%5 > 1 { // The reports that come again must not cover up for a small edit.
 			f.crash()
 			f.Select(unloggedToo)
 		}
@@ -158,11 +162,25 @@ func readAgain(kept, selected map[string]map[string]cdc.Value, u *cdc.Unlogged) 
 type workload struct {
 	*rand.Rand
 	columns []string // of t, that can be written
+	edits   []int    // an order of smallEdits
+}
+
+// freshTable has a row that each of smallEdits changes.
+const freshTable = `DROP TABLE IF EXISTS t, other;
+	CREATE TABLE t (id INT PRIMARY KEY, a VARCHAR(20), b INT, c DATE, d SET('x','y'), e INT, g DOUBLE AS (b / 3) STORED);
+	INSERT INTO t (id, a, b, c, d, e) VALUES (0, NULL, NULL, NULL, NULL, NULL), (10, 'día 🚀', -7, '2020-02-31', 'x,y', 1), (11, '', 1, NULL, '', NULL)`
+
+// smallEdits change one thing each, which random definitions seldom do. So no other report covers up for a missing one.
+var smallEdits = []string{
+	"MODIFY e INT NOT NULL", "MODIFY a VARCHAR(2)", "MODIFY b INT UNSIGNED", "MODIFY a VARCHAR(20) CHARSET latin1", "MODIFY d SET('y','x')",
+	"MODIFY g DOUBLE AS (b * 3) STORED", "MODIFY id INT AUTO_INCREMENT", "MODIFY e BIGINT", "DROP e, ADD e INT", "CHANGE e f INT, ADD e INT",
+	"CHANGE e b INT, CHANGE b e INT", "CONVERT TO CHARSET ascii",
+	"COMMENT ''; CREATE TABLE other LIKE t; ALTER TABLE other PARTITION BY HASH (id); ALTER TABLE other EXCHANGE PARTITION p0 WITH TABLE t",
 }
 
 func (g workload) pick(choices ...string) string { return choices[g.IntN(len(choices))] }
 
-func (g workload) round() []string {
+func (g workload) round(n int) []string {
 	id := func() int { return g.IntN(6) }
 	statements := []string{"SET sql_mode = 'ALLOW_INVALID_DATES,NO_AUTO_VALUE_ON_ZERO'"}
 	for range 3 {
@@ -172,13 +190,19 @@ func (g workload) round() []string {
 		}
 		statements = append(statements, fmt.Sprintf("REPLACE INTO t (%s) VALUES (%s)", strings.Join(append([]string{"id"}, g.columns...), ", "), strings.Join(values, ", ")))
 	}
+	mode, ddl := g.pick("", "", "STRICT_ALL_TABLES", "STRICT_TRANS_TABLES", "NO_ZERO_IN_DATE", "ALLOW_INVALID_DATES", "PAD_CHAR_TO_FULL_LENGTH"), g.ddl()
+	switch n % 5 {
+	case 0:
+		mode, ddl = "ALLOW_INVALID_DATES", freshTable
+	case 1:
+		mode, ddl = "", "ALTER TABLE t "+smallEdits[g.edits[n/5%len(g.edits)]]
+	}
 	return append(statements,
 		fmt.Sprintf("INSERT IGNORE INTO land VALUES (%d), (%d)", id(), id()),
 		fmt.Sprintf("INSERT IGNORE INTO town VALUES (%d, %d), (%d, %d)", id(), id(), id(), id()),
 		fmt.Sprintf("INSERT IGNORE INTO shop VALUES (%d, %d), (%d, %d)", id(), id(), id(), id()),
 		fmt.Sprintf(g.pick("DELETE FROM %s WHERE id IN (%d, %d)", "UPDATE %s SET id = %d WHERE id = %d"), g.pick("land", "town"), id(), id()),
-		"SET sql_mode = '"+g.pick("", "", "STRICT_ALL_TABLES", "STRICT_TRANS_TABLES", "NO_ZERO_IN_DATE", "ALLOW_INVALID_DATES", "PAD_CHAR_TO_FULL_LENGTH")+"'",
-		g.ddl())
+		"SET sql_mode = '"+mode+"'", ddl)
 }
 
 func (g workload) ddl() string {

@@ -93,7 +93,8 @@ func TestUnloggedIsDatedAfterASlowStatement(t *testing.T) {
 	require.NoError(t, <-altered)
 	seconds, err := strconv.ParseFloat(now, 64)
 	require.NoError(t, err)
-	last := f.catchUp().changes[len(f.changes)-1]
+	f.catchUp()
+	last := f.changes[len(f.changes)-1]
 	require.Equal(t, cdc.OpUnlogged, last.Op)
 	require.WithinRange(t, last.Time, time.UnixMicro(int64(seconds*1e6)), time.Now().Add(time.Second))
 }
@@ -147,9 +148,10 @@ func TestCascades(t *testing.T) {
 	f.expectReports("town(land) by land=3|7")
 	leaf.expect()
 	d.run("BEGIN; DELETE FROM land WHERE id = 1; DELETE FROM land WHERE id = 2; COMMIT")
-	require.True(t, f.catchUp().changes[1].Binlog.LastInTx)
+	f.catchUp()
+	require.True(t, f.changes[len(f.changes)-3].Binlog.LastInTx, "the row before the reports")
 	f.expectReports("town by land=1|2", "shop(town)")
-	leaf.expect("unlogged shop")
+	leaf.expectReports("shop(town)")
 	d.run("DELETE FROM town")
 	leaf.expectReports("shop(town) by town=20")
 	f.catchUp().take()

@@ -2,6 +2,7 @@ package mysqlcdc_test
 
 import (
 	"context"
+	"fmt"
 	"net/url"
 	"sync"
 	"testing"
@@ -122,9 +123,10 @@ func TestReadingUnderAnOutdatedLayout(t *testing.T) {
 	for _, key := range []string{"PRIMARY KEY", "NOT NULL"} {
 		d := newDatabase(t, "CREATE TABLE t (id INT "+key+", a INT, b INT, c INT); INSERT INTO t VALUES (1, 2, 3, 4)")
 		r := d.reader(d.URL.String())
-		for _, ddl := range []string{"ALTER TABLE t DROP a", "ALTER TABLE t CHANGE b z INT", "ALTER TABLE t MODIFY c CHAR(3)", "ALTER TABLE t ADD y INT", "DROP TABLE t"} {
+		for i, ddl := range []string{"ALTER TABLE t DROP a", "ALTER TABLE t CHANGE b z INT", "ALTER TABLE t MODIFY c CHAR(3)", "DROP TABLE t"} {
 			tables, err := r.Tables(t.Context())
 			require.NoError(t, err)
+			d.run(fmt.Sprintf("ALTER TABLE t ADD added%d INT", i)) // That leaves the layout fit to read by.
 			rows, err := r.Find(t.Context(), tables[0], []string{"id"}, [][]string{{"1"}})
 			require.NoError(t, err)
 			require.True(t, rows[0].Table().Complete)

@@ -41,7 +41,9 @@ func (a *alteration) unlogged(before, after *Table) *cdc.Unlogged {
 		}
 	}
 	for i, c := range before.Columns {
-		if !survives[i] {
+		if !survives[i] && slices.Contains(before.Key, i) {
+			return &cdc.Unlogged{Cause: "ALTER TABLE dropped a column of the primary key"}
+		} else if !survives[i] {
 			add(c.Name)
 		}
 	}
@@ -180,10 +182,11 @@ func (t *Table) ReadsAlike(other *Table) bool {
 	})
 }
 
-// Serves reports whether a query made from a layout, which may be an older one, reads this table right.
+// Serves reports whether a query made from a layout, which may be an older one, reads its
+// columns of this table right. Columns that were added since do not matter.
 func (t *Table) Serves(layout *cdc.Table) bool {
 	sameName := func(i, j int) bool { return strings.EqualFold(t.Columns[i].Name, layout.Columns[j].Name) }
-	if layout.Complete && len(layout.Columns) != len(t.Columns) || len(layout.Key) > 0 && !slices.EqualFunc(t.Key, layout.Key, sameName) {
+	if len(layout.Key) > 0 && !slices.EqualFunc(t.Key, layout.Key, sameName) {
 		return false
 	}
 	return !slices.ContainsFunc(layout.Columns, func(c cdc.Column) bool {
