@@ -125,7 +125,7 @@ func TestATableThatCannotBeJudgedIsLeftAlone(t *testing.T) {
 	for want, rules := range map[string][]tableprocess.Rule{
 		"the source has no table vip":   {userRule, dimtest.Rule("vip", "dim_user", "id,level")},
 		`bad rule for source_table "x"`: {userRule, {SourceTable: "x", SinkTable: "dim_user"}},
-		"has no column UID":      {dimtest.Rule("user", "dim_user", "uid,name")},
+		"has no column UID":             {dimtest.Rule("user", "dim_user", "uid,name")},
 		"the store keys it by (ID)":     {byName},
 	} {
 		r := newRig(t, append(rules, dimtest.Rule("city", "dim_city", "id"))...)

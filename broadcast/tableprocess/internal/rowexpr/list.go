@@ -1,0 +1,60 @@
+package rowexpr
+
+import (
+	"errors"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+// These only sort a list's items into names and expressions. They take a faulty
+// expression for one too, so that it is reported, not made a column of that name.
+var (
+	endsWithAlias = regexp.MustCompile("(?is).[\\s)'\"`]AS(\\s+[\\pL\\pN\\pM_$]+|\\s*[`'\"].*)$|^\\S\\s+AS\\s+\\S+$")
+	hasAlias      = regexp.MustCompile(`(?is)[('"].*[\s)'"]AS\b|\sAS\s.*[()]`)
+	quotedName    = regexp.MustCompile("^\\s*(`([^`]|``)*`|\"[^\"]*\"|'[^']*')\\s*$")
+)
+
+// IsItem reports whether an item of a select list is "expression AS name", and not a column's name.
+func IsItem(item string) bool {
+	item = strings.TrimSpace(item)
+	return strings.Contains(strings.ToUpper(item), "AS") && !quotedName.MatchString(item) &&
+		(endsWithAlias.MatchString(item) || hasAlias.MatchString(item))
+}
+
+// Split cuts a select list into its items. In a list of names alone every comma
+// cuts, as a name may hold quotes and parentheses.
+func Split(list string) (items []string) {
+	start, depth := 0, 0
+	for t := lex(list, 0); t.kind != endToken; t = lex(list, t.end) {
+		switch {
+		case t.is("("):
+			depth++
+		case t.is(")"):
+			depth--
+		case t.is(",") && depth <= 0:
+			items, start, depth = append(items, list[start:t.at]), t.end, 0
+		}
+	}
+	if items = append(items, list[start:]); slices.ContainsFunc(items, IsItem) {
+		return items
+	}
+	return strings.Split(list, ",")
+}
+
+// ParseItem reads "expression AS name". The name is in upper case.
+func ParseItem(item string) (e *Expr, name string, err error) {
+	e, err = parse(item, func(p *parser) {
+		p.expect("AS")
+		if k := p.token.kind; k != wordToken && k != nameToken && k != stringToken || strings.TrimSpace(p.token.text) == "" {
+			p.fail("expected the column's name")
+		}
+		name = strings.ToUpper(strings.TrimSpace(p.next().text))
+	})
+	return e, name, err
+}
+
+// Parse reads an expression. Its error gives the place in the text.
+func Parse(text string) (*Expr, error) { return parse(text, func(*parser) {}) }
+
+var errTooLong = errors.New("an expression may have up to 64 KiB: shorten it")
