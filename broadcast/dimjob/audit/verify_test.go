@@ -134,7 +134,7 @@ func TestATableThatCannotBeJudgedIsLeftAlone(t *testing.T) {
 		r.putUsers("1,ann,1")
 		found := findings{}
 		err := r.auditor().Repair(t.Context(), nil, found.add)
-		assert.ErrorContains(t, err, "cannot verify DIM_USER")
+		assert.ErrorContains(t, err, "cannot repair DIM_USER")
 		assert.ErrorContains(t, err, want)
 		assert.Equal(t, []string{"missing DIM_CITY 1"}, found.list(), "the other tables are done")
 		assert.Len(t, r.users(), 1)
