@@ -2,15 +2,15 @@ package tableprocess
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"sync"
 
+	"github.com/dimflow/dimflow/broadcast/tableprocess/internal/rowexpr"
 	"github.com/dimflow/dimflow/cdc"
 	"github.com/dimflow/dimflow/cdc/dim"
 	"github.com/dimflow/dimflow/internal/util/rowkey"
-	"github.com/dimflow/dimflow/internal/util/wildcard"
 )
 
 // Routing says how rules apply to changes. The zero value is safe.
@@ -26,18 +26,25 @@ type Routing struct {
 	// KeepUnnamedColumns leaves alone the stored columns that no rule names.
 	// By default they are cleared, so that an old value never passes as current.
 	KeepUnnamedColumns bool
+
+	// HashKey is the secret key of hmac(). Without one, a rule that calls it is bad.
+	HashKey string
 }
 
 // RouterConfig configures a [Router].
 type RouterConfig struct {
 	Routing
 
-	// Rules must all be good, by [Validate].
+	// Rules must all be good, by [Routing.Validate].
 	Rules []Rule
 
 	// Stored holds the rules' tables as the store has them, from its Define or
 	// Describe. For one that is not here, the rules' columns are all there is.
 	Stored []dim.Table
+
+	// Sources are the source tables, as far as they are known. A rule's * stands
+	// for their columns, and for those of Stored.
+	Sources []*cdc.Table
 
 	// Refused are bad rules whose tables' rows are rejected, rather than skipped.
 	Refused []*RuleError
@@ -50,10 +57,10 @@ type RouterConfig struct {
 // to source tables into changes to dimension tables. It does no I/O of its own,
 // and is safe for concurrent use.
 type Router struct {
-	routing    Routing
 	step       Step
 	dimensions map[string]*Dimension
-	sources    map[string]*source // by their tables' names, in lower case
+	tables     []dim.Table
+	*matcher
 
 	mu    sync.RWMutex
 	plans map[*cdc.Table]*plan
@@ -69,69 +76,69 @@ type Dimension struct {
 
 	// Cleared are the places in RowLayout of the columns that no rule names, and that must be NULL.
 	Cleared []int
-}
 
-// source is what the rules say of one source table.
-type source struct {
-	rules       []Rule
-	refusal     *RuleError
-	fingerprint string
+	named  []string // by its rules, without a star
+	masked []int    // the places of the columns that are a call of mask or hmac
 }
 
 // NewRouter compiles the rules, or returns the first bad one's [RuleError].
 func NewRouter(config RouterConfig) (*Router, error) {
-	good, bad := Validate(config.Rules)
+	good, bad := config.Validate(config.Rules)
 	if len(bad) > 0 {
 		return nil, bad[0]
 	}
+	config.Databases = normalNames(config.Databases)
 	r := &Router{
-		routing: config.Routing, step: config.Step,
-		dimensions: map[string]*Dimension{}, sources: map[string]*source{}, plans: map[*cdc.Table]*plan{},
+		step: config.Step, matcher: newMatcher(config.Routing, good, config.Refused),
+		dimensions: map[string]*Dimension{}, plans: map[*cdc.Table]*plan{},
 	}
-	r.routing.Databases = normalNames(config.Databases)
 	stored := map[string][]string{}
 	for _, table := range config.Stored {
 		stored[table.Name] = table.Columns
 	}
-	for _, table := range Tables(good) {
-		whole := table
-		whole.Columns = union(stored[table.Name], table.Columns)
-		d := &Dimension{Table: table, RowLayout: whole.Layout()}
-		for i, name := range whole.Columns {
-			if !config.KeepUnnamedColumns && !slices.Contains(table.Columns, name) {
-				d.Cleared = append(d.Cleared, i)
-			}
-		}
-		r.dimensions[table.Name] = d
-	}
-	for _, refusal := range config.Refused {
-		r.sources[refusal.Rule.normal().SourceTable] = &source{refusal: refusal}
+	r.tables = Tables(good)
+	for _, table := range r.tables {
+		r.dimensions[table.Name] = &Dimension{Table: table, named: table.Columns}
 	}
 	for _, rule := range good {
-		d, s := r.dimensions[rule.SinkTable], r.sources[rule.SourceTable]
-		if s == nil {
-			s = &source{}
-			r.sources[rule.SourceTable] = s
+		d := r.dimensions[rule.SinkTable]
+		if d.Rules = append(d.Rules, rule); rule.HasStar() {
+			d.Columns = union(rule.parsed().names(r.Feeders(rule, config.Sources)...), d.Columns)
 		}
-		d.Rules, s.rules = append(d.Rules, rule), append(s.rules, rule)
-		s.fingerprint = fingerprint(s.rules)
+	}
+	for i, table := range r.tables {
+		d := r.dimensions[table.Name]
+		d.lay(stored[d.Name], config.KeepUnnamedColumns)
+		r.tables[i] = d.Table
 	}
 	return r, nil
 }
 
-// match is the first stage. It returns nil for a table that no rule takes. A
-// message that names no database is taken, as to skip it might lose its row.
-func (r *Router) match(database, table string) *source {
-	s := r.sources[strings.ToLower(table)]
-	if s == nil || len(r.routing.Databases) > 0 && database != "" &&
-		!slices.ContainsFunc(r.routing.Databases, func(pattern string) bool { return wildcard.MatchFold(pattern, database) }) {
-		return nil
+// lay works out the dimension's layout. A column that held what is now masked is cleared in any case.
+func (d *Dimension) lay(stored []string, keepUnnamed bool) {
+	whole := d.Table
+	whole.Columns = union(stored, d.Columns)
+	d.RowLayout = whole.Layout()
+	taken, secret := make([]bool, len(whole.Columns)), make([]bool, len(whole.Columns))
+	for _, rule := range d.Rules {
+		s := rule.parsed()
+		for i, name := range whole.Columns {
+			item, takes := s.takes(name)
+			taken[i], secret[i] = taken[i] || takes, secret[i] || slices.Contains(s.masked, name)
+			if item.expr != nil && callsMask.FindString(item.expr.Text) == item.expr.Text {
+				d.masked = append(d.masked, i)
+			}
+		}
 	}
-	return s
+	for i := range whole.Columns {
+		if !taken[i] && (secret[i] || !keepUnnamed) {
+			d.Cleared = append(d.Cleared, i)
+		}
+	}
 }
 
 // Names reports whether a rule, good or refused, names a source table.
-func (r *Router) Names(table string) bool { return r.sources[strings.ToLower(table)] != nil }
+func (r *Router) Names(table string) bool { return r.named("", table) != nil }
 
 // Wants reports whether the rules have any use for a table. It is a [cdc.TableFilter].
 func (r *Router) Wants(database, table string) bool { return r.match(database, table) != nil }
@@ -145,20 +152,20 @@ func (r *Router) Wants(database, table string) bool { return r.match(database, t
 func (r *Router) Apply(ctx context.Context, dst []cdc.Change, c *cdc.Change, rows *cdc.RowBuilder) (_ []cdc.Change, dropped int, _ error) {
 	routed, err := r.Route(dst, c, rows)
 	if err != nil {
-		return dst, 0, cdc.Rejects{c.Reject(err)}
+		return dst, 0, r.reject(c, err, rows)
 	} else if r.step == nil || !c.Op.IsRow() {
 		return routed, 0, nil
 	}
 	var rejects cdc.Rejects
 	kept := routed[:len(dst)]
-	for i, change := range routed[len(dst):] {
+	for _, change := range routed[len(dst):] {
 		j := judge{ctx: ctx, step: r.step}
-		result, drop := j.settle(change, &r.plan(c).projections[i], c, rows)
+		result, drop := j.settle(change, r.plan(c.Table).into(r.dimensions[change.Table.Name]), c, rows)
 		switch {
 		case j.interrupted():
 			return dst, 0, j.err
 		case j.err != nil:
-			rejects = append(rejects, c.Reject(j.refusal()))
+			rejects = append(rejects, r.reject(c, j.refusal(), rows)...)
 		case result.Op != 0:
 			kept = append(kept, result)
 		}
@@ -178,15 +185,20 @@ func (r *Router) Route(dst []cdc.Change, c *cdc.Change, rows *cdc.RowBuilder) ([
 	if c.Op == cdc.OpSchema {
 		return dst, nil
 	}
-	p := r.plan(c)
+	p := r.plan(c.Table)
 	if p.refusal != nil && c.Op.IsRow() {
 		return dst, p.refusal
 	}
 	routed := dst
 	for i := range p.projections {
 		routed = append(routed, *c)
-		if err := p.projections[i].apply(&routed[len(routed)-1], c, rows); err != nil {
+		out := &routed[len(routed)-1]
+		if err := p.projections[i].apply(out, c, rows); err != nil {
 			return dst, err
+		} else if out.Op == 0 {
+			routed = routed[:len(routed)-1]
+		} else if p.masks {
+			out.Record = nil // It has the clear values, and would be the dead letter.
 		}
 	}
 	return routed, nil
@@ -196,18 +208,19 @@ func (r *Router) Route(dst []cdc.Change, c *cdc.Change, rows *cdc.RowBuilder) ([
 // tables has, or the zero Row if it should hold nothing. Errors are as from Apply.
 func (r *Router) Read(ctx context.Context, d *Dimension, row cdc.Row, rows *cdc.RowBuilder) (cdc.Row, error) {
 	c := cdc.Change{Op: cdc.OpRead, Table: row.Table(), After: row, Position: cdc.Position{Medium: cdc.InSnapshot, Name: row.Table().Name}}
-	projections := r.plan(&c).projections
-	i := slices.IndexFunc(projections, func(p projection) bool { return p.layout == d.RowLayout })
-	if i < 0 {
+	p := r.plan(c.Table).into(d)
+	if p == nil {
 		return cdc.Row{}, fmt.Errorf("%s does not feed %s", c.Table, d.Name)
 	}
 	routed := c
-	if err := projections[i].apply(&routed, &c, rows); err != nil || r.step == nil {
+	if err := p.apply(&routed, &c, rows); errors.Is(err, errRowTooLarge) || errors.Is(err, rowexpr.ErrTooLarge) {
+		return p.keyRow(row, cdc.Row{}, rows), r.reject(&c, err, rows)
+	} else if err != nil || r.step == nil || routed.Op == 0 {
 		return routed.After, err
 	}
 	j := judge{ctx: ctx, step: r.step}
 	if row = j.stored(routed, routed.After, 0); j.err != nil && !j.interrupted() {
-		return routed.After, cdc.Rejects{c.Reject(j.refusal())}
+		return routed.After, r.reject(&c, j.refusal(), rows)
 	}
 	return row, j.err
 }
@@ -223,64 +236,114 @@ func (r *Router) Retains(ctx context.Context, stored cdc.Row) (bool, error) {
 
 // Key returns text that is equal for the changes of one dimension row.
 func (r *Router) Key(c *cdc.Change) string {
-	p := r.plan(c)
-	if len(p.projections) == 0 {
+	plan := r.plan(c.Table)
+	if len(plan.projections) == 0 {
 		return ""
 	}
-	return rowkey.Of(append(p.projections[0].key(c), p.projections[0].layout.Name))
+	p := &plan.projections[0]
+	key := []string{p.layout.Name}
+	for _, column := range p.layout.Key {
+		key = append(key, p.keyPart(column, c.After, c.Before).String())
+	}
+	return rowkey.Of(key)
 }
 
 // MovesRow reports whether c gives a dimension row another key without carrying
 // all its columns. It is a [cdc.Selection.Alone].
 func (r *Router) MovesRow(c *cdc.Change) bool {
-	return c.Op == cdc.OpUpdate &&
-		slices.ContainsFunc(r.plan(c).projections, func(p projection) bool { return c.Changes(p.keySources) && p.isPartial(c, true) })
+	if c.Op != cdc.OpUpdate {
+		return false
+	}
+	projections := r.plan(c.Table).projections
+	for i := range projections {
+		if p := &projections[i]; p.movesKey(c) && p.isPartial(c, true) {
+			return true
+		}
+	}
+	return false
 }
 
 // Lacks says how to find c's row in its source table, if c is an update that
-// lacks columns which the pipeline needs: for the Step to judge it or, with
-// toMove, to give it its new key.
-func (r *Router) Lacks(c *cdc.Change, toMove bool) (by, key []string) {
+// lacks columns which the pipeline needs: for a filter or an expression, for the
+// Step to judge it or, with toMove, to give it its new key. In the first case
+// they are vital: the change is rejected without them.
+func (r *Router) Lacks(c *cdc.Change, toMove bool) (by, key []string, vital bool) {
 	if c.Op != cdc.OpUpdate {
-		return nil, nil
+		return nil, nil, false
 	}
-	projections := r.plan(c).projections
-	for i := range projections {
-		if p := &projections[i]; (r.step != nil || toMove && c.Changes(p.keySources)) && p.isPartial(c, false) {
-			return p.keyNames, p.key(c)
+	var needy *projection
+	projections := r.plan(c.Table).projections
+	for i := 0; i < len(projections) && !vital; i++ {
+		p := &projections[i]
+		if p.computes && (p.isPartial(c, false) || p.filter != nil && p.lacksAny(c, p.filter.Places)) {
+			action, _ := p.decide(c)
+			vital = action == lookUp
+		}
+		if vital || needy == nil && (r.step != nil || toMove && p.movesKey(c)) && p.isPartial(c, false) {
+			needy = p
 		}
 	}
-	return nil, nil
+	if needy == nil {
+		return nil, nil, false
+	}
+	for _, from := range needy.keyInputs {
+		key = append(key, dim.Text(either(c.After, c.Before, from)).String())
+	}
+	return needy.keyNames, key, vital
 }
+
+// Outgrows reports whether a source layout has a column that a rule's * takes,
+// and its dimension lacks. A router with it among its Sources has the column.
+func (r *Router) Outgrows(table *cdc.Table) bool { return r.plan(table).outgrows }
 
 // plan is what to do with the changes under one source layout.
 type plan struct {
 	projections []projection
 	refusal     *RuleError
+	outgrows    bool
+
+	masks    bool
+	harmless []int // the columns that a dead letter may hold, if masks
+}
+
+func (p *plan) into(d *Dimension) *projection {
+	for i := range p.projections {
+		if p.projections[i].layout == d.RowLayout {
+			return &p.projections[i]
+		}
+	}
+	return nil
 }
 
 // maxPlans bounds the layouts remembered, which a schemaless stream can make without end.
 const maxPlans = 8192
 
-func (r *Router) plan(c *cdc.Change) *plan {
+func (r *Router) plan(table *cdc.Table) *plan {
 	r.mu.RLock()
-	p := r.plans[c.Table]
+	p := r.plans[table]
 	r.mu.RUnlock()
 	if p != nil {
 		return p
 	}
 	p = &plan{}
-	if s := r.match(c.Table.Database, c.Table.Name); s != nil {
-		p.refusal = s.refusal
+	if s := r.match(table.Database, table.Name); s != nil {
 		for _, rule := range s.rules {
-			p.projections = append(p.projections, newProjection(rule, r.dimensions[rule.SinkTable], c.Table, r.routing.AbsentIsNull))
+			d := r.dimensions[rule.SinkTable]
+			p.projections = append(p.projections, newProjection(rule, d, table, r.routing))
+			p.outgrows = p.outgrows || rule.HasStar() &&
+				slices.ContainsFunc(rule.parsed().names(table), func(name string) bool { return d.RowLayout.Index(name) < 0 })
 		}
+		rules := s.rules
+		for _, bad := range s.refusals {
+			p.refusal, rules = bad, append(slices.Clip(rules), bad.Rule)
+		}
+		p.masks, p.harmless = secrecy(rules, table)
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if len(r.plans) >= maxPlans {
 		clear(r.plans)
 	}
-	r.plans[c.Table] = p
+	r.plans[table] = p
 	return p
 }

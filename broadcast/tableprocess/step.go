@@ -36,7 +36,7 @@ func (j *judge) settle(c cdc.Change, p *projection, source *cdc.Change, rows *cd
 		return result, false
 	}
 	if c.Op == cdc.OpDelete {
-		if j.retains(c, p.oldRow(source, rows)) {
+		if source.Op == cdc.OpDelete && j.retains(c, p.oldRow(source, rows)) {
 			return cdc.Change{}, true
 		}
 		return c, false

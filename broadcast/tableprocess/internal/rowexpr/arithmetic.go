@@ -23,7 +23,7 @@ func arithmetic(operator byte, left, right node) node {
 		}
 		v := calculate(operator, a, b)
 		if v.large != nil && v.large.BitLen() > maxNumberBits || v.scale > maxNumberBits {
-			ev.err = errTooLarge
+			ev.err = ErrTooLarge
 			return value{}
 		}
 		return v

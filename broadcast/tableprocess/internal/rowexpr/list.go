@@ -3,8 +3,9 @@ package rowexpr
 import (
 	"errors"
 	"regexp"
-	"slices"
 	"strings"
+
+	"github.com/dimflow/dimflow/cdc"
 )
 
 // These only sort a list's items into names and expressions. They take a faulty
@@ -22,8 +23,7 @@ func IsItem(item string) bool {
 		(endsWithAlias.MatchString(item) || hasAlias.MatchString(item))
 }
 
-// Split cuts a select list into its items. In a list of names alone every comma
-// cuts, as a name may hold quotes and parentheses.
+// Split cuts a select list at the commas that are outside quotes and parentheses.
 func Split(list string) (items []string) {
 	start, depth := 0, 0
 	for t := lex(list, 0); t.kind != endToken; t = lex(list, t.end) {
@@ -36,10 +36,7 @@ func Split(list string) (items []string) {
 			items, start, depth = append(items, list[start:t.at]), t.end, 0
 		}
 	}
-	if items = append(items, list[start:]); slices.ContainsFunc(items, IsItem) {
-		return items
-	}
-	return strings.Split(list, ",")
+	return append(items, list[start:])
 }
 
 // ParseItem reads "expression AS name". The name is in upper case.
@@ -56,5 +53,31 @@ func ParseItem(item string) (e *Expr, name string, err error) {
 
 // Parse reads an expression. Its error gives the place in the text.
 func Parse(text string) (*Expr, error) { return parse(text, func(*parser) {}) }
+
+// SQL returns the expression as MySQL would run it on a table, or "" if it calls
+// mask or hmac. It is made of the tokens that were parsed, so no comment or quote
+// can mean more to the server than it did here.
+func (e *Expr) SQL(table *cdc.Table) string {
+	var sql strings.Builder
+	escape := strings.NewReplacer(`\`, `\\`, `'`, `''`, "\x00", `\0`)
+	for t := lex(e.Text, 0); t.kind != endToken; t = lex(e.Text, t.end) {
+		next := lex(e.Text, t.end)
+		text, calls := e.Text[t.at:t.end], t.kind == wordToken && next.is("(")
+		switch {
+		case calls && (t.is("MASK") || t.is("HMAC")):
+			return ""
+		case calls && t.is("SOURCE_DATABASE"):
+			t, text = lex(e.Text, next.end), "'"+escape.Replace(table.Database)+"'"
+		case calls && t.is("SOURCE_TABLE"):
+			t, text = lex(e.Text, next.end), "'"+escape.Replace(table.Name)+"'"
+		case t.kind == stringToken:
+			text = "'" + escape.Replace(t.text) + "'"
+		}
+		if sql.WriteString(text); !calls || t.is(")") {
+			sql.WriteByte(' ')
+		}
+	}
+	return sql.String()
+}
 
 var errTooLong = errors.New("an expression may have up to 64 KiB: shorten it")

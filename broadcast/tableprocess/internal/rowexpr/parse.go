@@ -300,8 +300,10 @@ func (p *parser) call(name token) node {
 	switch name.text {
 	case "TRIM":
 		return p.trim()
-	case "SOURCE_DATABASE", "SOURCE_TABLE":
-		p.expr.Located = true
+	case "SOURCE_DATABASE":
+		p.expr.NamesDatabase = true
+	case "SOURCE_TABLE":
+		p.expr.NamesTable = true
 	case "MASK", "HMAC":
 		p.expr.Hashes = p.expr.Hashes || name.text == "HMAC"
 		p.masks++

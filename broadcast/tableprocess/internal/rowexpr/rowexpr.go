@@ -28,7 +28,8 @@ const (
 	blockSize = 16 << 10
 )
 
-var errTooLarge = errors.New("an expression makes more than 64 MiB of text, or a number of over 2,000 digits")
+// ErrTooLarge is the only way in which an evaluation fails.
+var ErrTooLarge = errors.New("an expression makes more than 64 MiB of text, or a number of over 2,000 digits")
 
 // node computes one part of an expression for the evaluator's row.
 type node func(*Evaluator) value
@@ -39,8 +40,10 @@ type Expr struct {
 	Columns  []string // that it reads, in upper case
 	Masked   []string // those of Columns that are under mask or hmac
 	Hashes   bool     // it calls hmac
-	Located  bool     // it calls source_database or source_table
 	IsColumn bool     // it is only a column's name
+
+	// It calls source_database, and source_table.
+	NamesDatabase, NamesTable bool
 
 	root node
 }
@@ -146,7 +149,7 @@ func (ev *Evaluator) column(slot int) cdc.Value {
 // fits reports whether the evaluation may build so much more text.
 func (ev *Evaluator) fits(size int) bool {
 	if ev.built+size > maxTextBytes {
-		ev.err = errTooLarge
+		ev.err = ErrTooLarge
 	}
 	return ev.err == nil
 }
