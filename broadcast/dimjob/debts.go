@@ -16,6 +16,7 @@ const maxDoubted = 10_000
 const (
 	causeSharedKey = "a row was deleted, and another may have its key"
 	causeNewKey    = "a row was given a new key, which the stream does not order with its other changes"
+	causeCompleted = "an update lacked columns, and the upstream that gave them may have been behind"
 	causeLate      = "a change came that is older than DDL, a TRUNCATE or a cascade"
 )
 
@@ -57,6 +58,9 @@ func (n *newDebts) inspect(v *ledger.View, claim *cdc.Claim, keepDeleted bool, f
 	if !claim.Direct && f.isLate(v, c.Time) {
 		n.doubt(f, causeLate, c.Time, c.Before, c.After)
 	}
+	if f.completed {
+		n.doubt(f, causeCompleted, c.Time, c.Before, c.After)
+	}
 	if c.Before.IsZero() {
 		return
 	}
@@ -65,7 +69,7 @@ func (n *newDebts) inspect(v *ledger.View, claim *cdc.Claim, keepDeleted bool, f
 	case moved && !claim.Direct && (unordered && !keepDeleted || f.healable && c.After.IsPartial()):
 		n.doubt(f, causeNewKey, c.Time, c.Before, c.After)
 	case keepDeleted:
-	case f.sharesKey && (f.healable || unordered), f.healable && len(f.feeders) > 1:
+	case f.sharesKey && (f.healable || unordered), f.healable && !f.apart:
 		n.doubt(f, causeSharedKey, c.Time, c.Before)
 	}
 }

@@ -17,6 +17,8 @@ type tableEvents struct {
 	shards *shardGuard
 	sink   cdc.Sink
 
+	duplicates *duplicates
+
 	// watched reports whether the upstream's own log is being followed.
 	watched func() bool
 
@@ -47,6 +49,11 @@ func (t *tableEvents) handle(ctx context.Context, e event, feeds []*feed) error 
 		return nil
 	}
 	for _, f := range feeds {
+		if e.Op == cdc.OpSnapshotStart {
+			t.duplicates.started(f)
+		} else if e.Op == cdc.OpSnapshotEnd {
+			t.duplicates.ended(f)
+		}
 		switch {
 		case e.Op == cdc.OpTruncate && !t.books.KeepDeleted:
 			if err := t.truncate(ctx, e, f); err != nil {
@@ -73,7 +80,7 @@ func (t *tableEvents) snapshotStarts(v *ledger.View, e event, f *feed) {
 		return
 	}
 	first := t.debts.snapshotStarted(v, f) && e.set.tables[f.Dimension].born
-	if e.claim.Direct && f.healable && !first && (!t.books.KeepDeleted || len(f.dimension.Cleared) > 0) {
+	if e.claim.Direct && f.healable && !first && (!t.books.KeepDeleted || len(f.dimension.Cleared) > 0 || f.dimension.Formula() != "") {
 		t.debts.owe(ledger.Owe(ledger.Debt{Dimension: f.Dimension, Feeder: f.name, Prune: true, Cause: "a snapshot leaves the rows that MySQL no longer has"}))
 	}
 }

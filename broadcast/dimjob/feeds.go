@@ -21,10 +21,14 @@ type feed struct {
 	tracked   bool // the rows' owners are kept
 	healable  bool // the upstream has the table
 	sharesKey bool // several of the table's rows may have one key, in turn or at once
+	apart     bool // no other feeder's row can have one of its keys
+	completed bool // its changes are messages that the upstream has filled in for a filter or an expression
 
 	view       *ledger.View
 	unloggedAt time.Time // by view
 }
+
+func (f *feed) mayCollide() bool { return f.sharesKey || !f.apart }
 
 // isLate reports whether a change may be from before its table's last unlogged one.
 func (f *feed) isLate(v *ledger.View, at time.Time) bool {
@@ -135,10 +139,19 @@ func (f *feeds) describe(table *cdc.Table, reach *ledger.Reach, byDimension map[
 		feeds = append(feeds, &feed{
 			Feeder: feeder, name: feeder.Name(), dimension: f.set.Dimension(rule.SinkTable), feeders: feeders,
 			tracked: ledger.IsTracked(feeders), healable: healable, sharesKey: (healable || len(declared.Key) > 0) && !rule.HasPrimaryKey(declared),
+			apart: tellsApart(rule, feeders), completed: healable && !reach.Direct && table.Complete && rule.Computes(),
 		})
 		f.warnOfDatabases(rule, feeders)
 	}
 	return feeds
+}
+
+func tellsApart(rule tableprocess.Rule, feeders []ledger.Feeder) bool {
+	var databases, tables, rules bool
+	for _, f := range feeders {
+		databases, tables, rules = databases || f.Database != feeders[0].Database, tables || f.Table != feeders[0].Table, rules || f.Rule != feeders[0].Rule
+	}
+	return !rules && rule.TellsApart(databases, tables)
 }
 
 func (f *feeds) warnOfDatabases(rule tableprocess.Rule, feeders []ledger.Feeder) {
@@ -148,7 +161,7 @@ func (f *feeds) warnOfDatabases(rule tableprocess.Rule, feeders []ledger.Feeder)
 			databases = append(databases, feeder.Database)
 		}
 	}
-	if len(databases) > 1 && !f.warned[rule.SourceTable] {
+	if len(databases) > 1 && rule.SourceDatabase == "" && !rule.TellsApart(true, false) && !f.warned[rule.SourceTable] {
 		f.warned[rule.SourceTable] = true
 		f.books.Logger.Warn("two databases feed one dimension, and rows with one key overwrite each other: "+
 			"unless they are shards, name the databases to take", "source_table", rule.SourceTable, "databases", strings.Join(databases, ","))

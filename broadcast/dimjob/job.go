@@ -3,6 +3,7 @@ package dimjob
 import (
 	"context"
 	"errors"
+	"hash/maphash"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -73,9 +74,10 @@ func (j *Job) newWriter(tenure *tenure, shown *shownDatabases) (*writer, error) 
 		feeds:    &feeds{books: j.books, shown: shown, warned: map[string]bool{}},
 		shards:   &shardGuard{books: j.books, owners: ledger.NewOwners(config.Store), sink: sink},
 	}
+	w.widener, w.duplicates = &widener{books: j.books, stats: j.stats}, &duplicates{logger: config.Logger, seed: maphash.MakeSeed()}
 	w.debts.reset()
 	w.events = &tableEvents{
-		books: j.books, debts: w.debts, shards: w.shards, sink: sink, sawStart: map[string]bool{},
+		books: j.books, debts: w.debts, shards: w.shards, sink: sink, duplicates: w.duplicates, sawStart: map[string]bool{},
 		watched: func() bool { return config.Watcher != nil && j.healing.Status().Unwatched == nil },
 	}
 	w.rows, err = newRowRouter(j.rules, config.Workers, j.books, j.stats)
@@ -85,7 +87,7 @@ func (j *Job) newWriter(tenure *tenure, shown *shownDatabases) (*writer, error) 
 // latestRules returns nil before the first version.
 func (j *Job) latestRules() (_ *ruleSet, currentAt time.Time) {
 	latest, ready := j.rules.Load()
-	if ready && j.stats.rulesFixed.Load() {
+	if latest.Value = latest.Value.widest(); ready && j.stats.rulesFixed.Load() {
 		return latest.Value, time.Now()
 	}
 	return latest.Value, latest.CurrentAt

@@ -32,7 +32,7 @@ func (r *registry) record(ctx context.Context, set *ruleSet, claim *cdc.Claim) e
 	}
 	isNewHere := r.last == nil && !slices.ContainsFunc(v.Rules(""), isOurs)
 	for _, e := range v.Rules("") {
-		inForce := slices.ContainsFunc(set.bySource[e.SourceTable], func(rule tableprocess.Rule) bool {
+		inForce := slices.ContainsFunc(set.bySource[e.Source()], func(rule tableprocess.Rule) bool {
 			return rule.SinkTable == e.SinkTable && rule.Source() == e.Source()
 		})
 		if !inForce && !e.Retired && isOurs(e) {
@@ -52,7 +52,8 @@ func (r *registry) record(ctx context.Context, set *ruleSet, claim *cdc.Claim) e
 		}
 	}
 	for _, f := range v.Feeders("") {
-		if f.Job == claim.Job && f.Job != "" && set.Names(f.Table) && !set.Wants(f.Database, f.Table) {
+		narrowed := strings.Contains(f.Rule, "*") && set.Dimension(f.Dimension) != nil // A pattern that took it was edited.
+		if f.Job == claim.Job && f.Job != "" && (set.Names(f.Table) || narrowed) && !set.Wants(f.Database, f.Table) {
 			entries.Remove, debts.Put = append(entries.Remove, f), append(debts.Put, ledger.Recheck(f.Dimension, f.Name()+" no longer feeds it"))
 		}
 	}
@@ -86,7 +87,8 @@ func (r *registry) entryFor(v *ledger.View, set *ruleSet, rule tableprocess.Rule
 	case known && (old.Step != entry.Step || old.Version != entry.Version):
 		debt.Cause = "the job's step or version has changed"
 	case known && old.Fingerprint != entry.Fingerprint:
-		debt.Cause = "its rule has changed"
+		// A filter, or a key that is computed, may now leave rows out.
+		debt.Cause, debt.Prune = "its rule has changed", r.books.Upstream != nil && (rule.Computes() || old.Computes())
 	case known || unknown && born && r.last == nil:
 	case unknown && born:
 		debt.Cause = "its rule is new"

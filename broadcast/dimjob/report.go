@@ -11,7 +11,7 @@ import (
 func (f *ruleFollower) report(bad []*tableprocess.RuleError, inForce map[string][]tableprocess.Rule) error {
 	var fatal []error
 	for _, b := range bad {
-		if f.starting() && f.DeadLetters == nil && inForce[b.Rule.SourceTable] == nil {
+		if f.starting() && f.DeadLetters == nil && inForce[b.Rule.Source()] == nil {
 			fatal = append(fatal, b)
 		}
 	}
@@ -22,7 +22,7 @@ func (f *ruleFollower) report(bad []*tableprocess.RuleError, inForce map[string]
 	f.refused = nil
 	for _, b := range bad {
 		outcome := "its table is not copied"
-		switch source := b.Rule.SourceTable; {
+		switch source := b.Rule.Source(); {
 		case inForce[source] != nil:
 			outcome = "its last good version stays in force"
 		case f.starting() || wasRefused[source] != nil:
@@ -44,14 +44,14 @@ func (f *ruleFollower) logChanges(next *ruleSet) {
 		case f.starting():
 			f.Logger.Debug("rule loaded", "rule", rule.String())
 		case f.inForce.has(rule):
-		case f.inForce.bySource[rule.SourceTable] != nil:
+		case f.inForce.bySource[rule.Source()] != nil:
 			f.Logger.Info("rule changed", "rule", rule.String())
 		default:
 			f.Logger.Info("rule added", "rule", rule.String())
 		}
 	}
 	for _, rule := range f.inForce.rules {
-		if !f.starting() && next.bySource[rule.SourceTable] == nil {
+		if !f.starting() && next.bySource[rule.Source()] == nil {
 			f.Logger.Info("rule deleted; its dimension table stays as it is", "rule", rule.String())
 		}
 	}

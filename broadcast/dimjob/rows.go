@@ -76,13 +76,13 @@ func (r *rowRouter) apply(ctx context.Context, id int, set *ruleSet, i *int, dst
 func (r *rowRouter) complete(ctx context.Context, set *ruleSet, claim *cdc.Claim, changes []cdc.Change) error {
 	for i := 0; i < len(changes) && r.books.Upstream != nil; i++ {
 		// Behind a topic the stored row is moved, as the upstream may not be trusted yet.
-		by, key := set.Lacks(&changes[i], claim.Direct)
+		by, key, _ := set.Lacks(&changes[i], claim.Direct)
 		if by == nil {
 			continue
 		}
 		table, keys, run := changes[i].Table, [][]string{key}, changes[i:]
 		for len(keys) < len(run) && run[len(keys)].Table == table {
-			nextBy, next := set.Lacks(&run[len(keys)], claim.Direct)
+			nextBy, next, _ := set.Lacks(&run[len(keys)], claim.Direct)
 			if !slices.Equal(nextBy, by) {
 				break
 			}
@@ -104,9 +104,13 @@ func (r *rowRouter) complete(ctx context.Context, set *ruleSet, claim *cdc.Claim
 			byKey[rowkey.Of(key)] = row
 		}
 		for j, key := range keys {
+			c := &run[j]
 			if now, found := byKey[rowkey.Of(key)]; found {
-				c, blank := &run[j], cdc.NewRow(now.Table())
+				blank := cdc.NewRow(now.Table())
 				c.Table, c.Before, c.After = now.Table(), blank.Fill(c.Before), blank.Fill(c.After).Fill(c.Before).Fill(now)
+			} else if _, _, vital := set.Lacks(c, claim.Direct); vital {
+				// The row has since been deleted, or given another key under which it will come whole.
+				c.Op, c.Table, c.Before, c.After = cdc.OpDelete, table, cdc.NewRow(table).Fill(c.Before).Fill(c.After), cdc.Row{}
 			}
 		}
 	}

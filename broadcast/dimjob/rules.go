@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"slices"
-	"strings"
 
 	"github.com/dimflow/dimflow/broadcast"
 	"github.com/dimflow/dimflow/broadcast/tableprocess"
@@ -83,18 +82,22 @@ func (f *ruleFollower) change(ctx context.Context, update tableprocess.Update) e
 			return err
 		}
 	}
-	if f.Upstream == nil {
+	if f.inForce = f.inForce.widest(); f.Upstream == nil {
 		// With no backfill to come, a row that passed during the DDL would stay incomplete.
 		f.publisher.Hold()
 	}
-	rules, tables, bad, err := f.settle(ctx, update.Rules)
+	sources, err := f.books.SourceTables(ctx)
+	if err != nil {
+		return err
+	}
+	rules, tables, bad, err := f.settle(ctx, update.Rules, sources)
 	if err != nil {
 		return err
 	}
 	if err := f.report(bad, bySource(rules)); err != nil {
 		return err
 	}
-	next, err := newRuleSet(tables, tableprocess.RouterConfig{Routing: f.Routing, Rules: rules, Step: f.Step, Refused: f.refused})
+	next, err := newRuleSet(tables, tableprocess.RouterConfig{Routing: f.Routing, Rules: rules, Step: f.Step, Refused: f.refused, Sources: sources})
 	if err != nil {
 		return err
 	}
@@ -108,19 +111,16 @@ func (f *ruleFollower) starting() bool { return f.inForce.Router == nil }
 
 // settle finds the rules to put in force, and defines their tables. A source
 // table with a bad rule keeps the rules that it had.
-func (f *ruleFollower) settle(ctx context.Context, given []tableprocess.Rule) (
+func (f *ruleFollower) settle(ctx context.Context, given []tableprocess.Rule, sources []*cdc.Table) (
 	good []tableprocess.Rule, tables map[string]table, bad []*tableprocess.RuleError, err error,
 ) {
 	schema := newSchemaChange(f.books, f.inForce.tables)
-	sources, err := f.books.SourceTables(ctx)
-	if err != nil {
-		return nil, nil, nil, err
-	}
 	failures := map[string]int{} // by source table
 	for {
-		good, found := tableprocess.Validate(f.candidates(given, failures))
-		if found = append(found, f.unkeyable(good, sources)...); len(found) == 0 {
-			if tables, found, err = schema.define(ctx, good, f.inForce); err != nil || len(found) == 0 {
+		good, found := f.Routing.Validate(f.candidates(given, failures))
+		router, _ := tableprocess.NewRouter(tableprocess.RouterConfig{Routing: f.Routing, Rules: good, Sources: sources}) // Good rules cannot fail.
+		if found = append(found, unfit(router, sources)...); len(found) == 0 {
+			if tables, found, err = schema.define(ctx, router.Tables(), good, f.inForce); err != nil || len(found) == 0 {
 				return good, tables, bad, err
 			}
 		}
@@ -136,13 +136,13 @@ func (f *ruleFollower) settle(ctx context.Context, given []tableprocess.Rule) (
 func (f *ruleFollower) candidates(given []tableprocess.Rule, failures map[string]int) []tableprocess.Rule {
 	var old, changed []tableprocess.Rule
 	for _, rule := range f.inForce.rules {
-		if failures[rule.SourceTable] == 1 {
+		if failures[rule.Source()] == 1 {
 			old = append(old, rule)
 		}
 	}
 	for _, rule := range given {
-		switch rule.SourceTable = strings.ToLower(strings.TrimSpace(rule.SourceTable)); {
-		case failures[rule.SourceTable] > 0:
+		switch {
+		case failures[rule.Source()] > 0:
 		case f.inForce.has(rule):
 			old = append(old, rule)
 		default:
@@ -152,11 +152,14 @@ func (f *ruleFollower) candidates(given []tableprocess.Rule, failures map[string
 	return append(old, changed...)
 }
 
-// unkeyable returns the rules whose key MySQL's table lacks. Each of its rows would stop the job.
-func (f *ruleFollower) unkeyable(good []tableprocess.Rule, sources []*cdc.Table) (bad []*tableprocess.RuleError) {
-	router, _ := tableprocess.NewRouter(tableprocess.RouterConfig{Routing: f.Routing, Rules: good}) // Good rules cannot fail.
+// unfit returns, once each, the rules whose key or expressions need a column that MySQL's table lacks.
+func unfit(router *tableprocess.Router, sources []*cdc.Table) (bad []*tableprocess.RuleError) {
 	for _, source := range sources {
-		bad = append(bad, router.Check(source)...)
+		for _, b := range router.Check(source) {
+			if !slices.ContainsFunc(rulesOf(bad), b.Rule.Equal) {
+				bad = append(bad, b)
+			}
+		}
 	}
 	return bad
 }

@@ -32,20 +32,23 @@ func newSchemaChange(books *books, known map[string]table) *schemaChange {
 type definition struct {
 	table
 	known   bool
+	bare    bool // it has had no row, as it lacked the columns for one
 	refusal error
 }
 
 // define returns the rules' tables, or else the rules that the store cannot hold.
-func (s *schemaChange) define(ctx context.Context, rules []tableprocess.Rule, inForce *ruleSet) (
+func (s *schemaChange) define(ctx context.Context, all []dim.Table, rules []tableprocess.Rule, inForce *ruleSet) (
 	tables map[string]table, bad []*tableprocess.RuleError, err error,
 ) {
 	tables = map[string]table{}
 	var work []*definition
-	for _, wanted := range tableprocess.Tables(rules) {
+	for _, wanted := range all {
 		t, known := s.defined[wanted.Name]
 		if tables[wanted.Name] = t; !known || !sameDefinition(t.wanted, wanted) {
-			t.wanted = wanted
-			work = append(work, &definition{table: t, known: known})
+			// With no upstream, a * learns its columns from the first row.
+			bare := known && t.born && t.unstarred
+			t.wanted, t.unstarred = wanted, !known && s.books.Upstream == nil && hasStar(rules, wanted.Name)
+			work = append(work, &definition{table: t, known: known, bare: bare})
 		}
 	}
 	if err := inParallel(ctx, work, s.describe); err != nil {
@@ -66,6 +69,10 @@ func (s *schemaChange) define(ctx context.Context, rules []tableprocess.Rule, in
 		}
 	}
 	return tables, bad, nil
+}
+
+func hasStar(rules []tableprocess.Rule, sinkTable string) bool {
+	return slices.ContainsFunc(rules, func(rule tableprocess.Rule) bool { return rule.SinkTable == sinkTable && rule.HasStar() })
 }
 
 func inParallel(ctx context.Context, work []*definition, do func(context.Context, *definition) error) error {
@@ -100,7 +107,7 @@ func (s *schemaChange) debts(work []*definition) (edit ledger.Edit) {
 		switch {
 		case d.born && !d.known:
 			debt.Cause, debt.Born, debt.Initial = "the table is new or empty", true, initial || d.stored.Name != ""
-		case slices.Equal(d.stored.Key, d.wanted.Key) && !containsAll(d.stored.Columns, d.wanted.Columns):
+		case !d.bare && slices.Equal(d.stored.Key, d.wanted.Key) && !containsAll(d.stored.Columns, d.wanted.Columns):
 			debt.Cause = "the table has a new column"
 		default:
 			continue

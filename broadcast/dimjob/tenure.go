@@ -124,6 +124,7 @@ func (t *tenure) witness(set *ruleSet, routed []cdc.Change) {
 			last, noted[part] = part, true
 			t.tracker.Witness(part, ledger.Witness{
 				Dimension: c.Table.Name, Key: key, Time: c.Time, Columns: set.Dimension(c.Table.Name).Columns, Version: t.healing.Version,
+				Formula: set.Dimension(c.Table.Name).Formula(),
 			})
 		}
 	}

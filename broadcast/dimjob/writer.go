@@ -24,6 +24,9 @@ type writer struct {
 	events   *tableEvents
 	debts    *newDebts
 	sink     *dim.Sink
+
+	widener    *widener
+	duplicates *duplicates
 }
 
 // Write is never called, as Run gives whole batches to write.
@@ -35,7 +38,10 @@ func (w *writer) write(ctx context.Context, batch cdc.Batch) error {
 	v := batch.State.(version)
 	claim, fresh, err := w.tenure.hold(ctx, &batch, v.Value)
 	ctx = w.tenure.writing(ctx)
-	if err == nil && (fresh || v.Value != w.registry.last) {
+	if err == nil {
+		v.Value, err = w.widener.fit(ctx, v.Value, batch.Changes)
+	}
+	if w.duplicates.forgetIfOver(); err == nil && (fresh || v.Value != w.registry.last) {
 		err = w.adopt(ctx, v.Value, claim)
 	}
 	if err != nil {
@@ -101,6 +107,9 @@ func (w *writer) writeRows(ctx context.Context, v version, claim *cdc.Claim, cha
 	view := w.books.ledger.View()
 	var sharded []shardChange
 	w.feeds.each(changes, counts, routed, func(f *feed, c *cdc.Change) {
+		if c.Op == cdc.OpRead && f.mayCollide() {
+			w.duplicates.read(f, c)
+		}
 		if w.debts.inspect(view, claim, w.books.KeepDeleted, f, c); f.tracked {
 			sharded = append(sharded, shardChange{f, c})
 		}

@@ -108,7 +108,7 @@ func (f *ruleFile) readHeader() error {
 	}
 	for _, cell := range cells {
 		name := headerName(cell)
-		if isRuleColumn := strings.HasPrefix(name, "sink") || name == "sourcetable"; isRuleColumn && slices.Contains(f.header, name) {
+		if isRuleColumn := strings.HasPrefix(name, "sink") || name == "sourcetable" || name == "sourcedatabase"; isRuleColumn && slices.Contains(f.header, name) {
 			return fmt.Errorf("line %d: the header has the column %s twice: remove one", line, cell)
 		}
 		f.header = append(f.header, name)

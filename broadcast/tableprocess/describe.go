@@ -21,6 +21,9 @@ func (r *Router) Dimensions() []*Dimension {
 	return slices.SortedFunc(maps.Values(r.dimensions), func(a, b *Dimension) int { return strings.Compare(a.Name, b.Name) })
 }
 
+// Formula sums up the filters and expressions of a dimension's rules. It is empty if they have none.
+func (d *Dimension) Formula() string { return d.formula }
+
 // Tables is [Tables], with the columns that a * stands for.
 func (r *Router) Tables() []dim.Table { return r.tables }
 
@@ -48,6 +51,18 @@ func (r Rule) Reads(column string) bool {
 func (r Rule) Writes(column string) bool {
 	_, takes := r.parsed().takes(column)
 	return takes
+}
+
+// Reveals returns the source columns whose values a good rule puts, unmasked, into a column of its dimension.
+func (r Rule) Reveals(column string) []string {
+	switch item, takes := r.parsed().takes(column); {
+	case !takes:
+		return nil
+	case item.expr == nil:
+		return item.inputs()
+	default:
+		return slices.DeleteFunc(slices.Clone(item.inputs()), func(name string) bool { return slices.Contains(item.expr.Masked, name) })
+	}
 }
 
 // Lacking returns the dimension's columns that a good rule names, and a source table cannot give.
@@ -78,7 +93,9 @@ func (r Rule) Condition(table *cdc.Table) string {
 }
 
 // RuleFingerprint sums up what one of the rules stores of a row, but for the Step.
-func (r *Router) RuleFingerprint(rule Rule) string { return fingerprint([]Rule{rule}, r.routing.HashKey) }
+func (r *Router) RuleFingerprint(rule Rule) string {
+	return fingerprint([]Rule{rule}, r.routing.HashKey)
+}
 
 // KeepsVerbatim reports whether a rule stores these source columns as they are,
 // so that their values find the same rows in the store and in MySQL.

@@ -110,7 +110,7 @@ func identity(row cdc.Row) string {
 		}
 	}
 	if len(parts) == 0 {
-		for _, name := range []string{"source_table", "operate_type", "source_type", "sink_table"} {
+		for _, name := range []string{"source_database", "source_table", "operate_type", "source_type", "sink_table"} {
 			parts = append(parts, strconv.Quote(row.Get(name).String()))
 		}
 	}

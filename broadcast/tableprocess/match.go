@@ -12,7 +12,7 @@ import (
 // source is what the rules say of one source table.
 type source struct {
 	rules       []Rule
-	refusals []*RuleError
+	refusals    []*RuleError
 	fingerprint string
 }
 
@@ -105,7 +105,9 @@ func (m *matcher) gather(database, table string) *source {
 
 // compareCloseness does not depend on the rules' order, which a rule table does not have.
 func compareCloseness(a, b Rule) int {
-	closeness := func(pattern string) int { return 2*len(strings.ReplaceAll(pattern, "*", "")) - min(strings.Count(pattern, "*"), 1) }
+	closeness := func(pattern string) int {
+		return 2*len(strings.ReplaceAll(pattern, "*", "")) - min(strings.Count(pattern, "*"), 1)
+	}
 	return cmp.Or(
 		closeness(a.SourceTable)-closeness(b.SourceTable),
 		closeness(cmp.Or(a.SourceDatabase, "*"))-closeness(cmp.Or(b.SourceDatabase, "*")),

@@ -77,8 +77,9 @@ type Dimension struct {
 	// Cleared are the places in RowLayout of the columns that no rule names, and that must be NULL.
 	Cleared []int
 
-	named  []string // by its rules, without a star
-	masked []int    // the places of the columns that are a call of mask or hmac
+	formula string
+	named   []string // by its rules, without a star
+	masked  []int    // the places of the columns that are a call of mask or hmac
 }
 
 // NewRouter compiles the rules, or returns the first bad one's [RuleError].
@@ -102,6 +103,9 @@ func NewRouter(config RouterConfig) (*Router, error) {
 	}
 	for _, rule := range good {
 		d := r.dimensions[rule.SinkTable]
+		if rule.Computes() {
+			d.formula += r.RuleFingerprint(rule)
+		}
 		if d.Rules = append(d.Rules, rule); rule.HasStar() {
 			d.Columns = union(rule.parsed().names(r.Feeders(rule, config.Sources)...), d.Columns)
 		}

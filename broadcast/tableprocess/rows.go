@@ -24,7 +24,8 @@ func parseRow(column func(name string) string) (ruleRow, bool) {
 	}
 	rule := Rule{
 		SourceTable: column("source_table"), SinkTable: column("sink_table"),
-		Columns: splitNames(column("sink_columns")), Options: column("sink_extend"),
+		Columns: splitItems(column("sink_columns")), Options: column("sink_extend"),
+		Where: column("sink_where"), SourceDatabase: column("source_database"),
 	}.normal()
 	rule.Key = normalNames(splitNames(cmp.Or(strings.TrimSpace(column("sink_pk")), column("sink_row_key"))))
 	return ruleRow{rule, strings.ToLower(strings.TrimSpace(cmp.Or(column("operate_type"), column("source_type"))))}, true
@@ -36,7 +37,7 @@ func rulesOf(rows []ruleRow) []Rule {
 	bySource := map[string][]ruleRow{}
 	for _, row := range rows {
 		if row.operation != "" && row.SinkTable != "" {
-			bySource[row.SourceTable] = append(bySource[row.SourceTable], row)
+			bySource[row.Source()] = append(bySource[row.Source()], row)
 		}
 	}
 	for _, siblings := range bySource {
@@ -45,7 +46,7 @@ func rulesOf(rows []ruleRow) []Rule {
 	var rules []Rule
 	for _, row := range rows {
 		if row.operation != "" {
-			row.complete(bySource[row.SourceTable])
+			row.complete(bySource[row.Source()])
 		}
 		rules = append(rules, row.normal())
 	}
@@ -74,6 +75,9 @@ func (r *ruleRow) complete(siblings []ruleRow) {
 	}
 	if i := slices.IndexFunc(siblings, func(s ruleRow) bool { return s.Options != "" }); i >= 0 && (r.Options == "" || sameOptions(r.Options, siblings[i].Options)) {
 		r.Options = siblings[i].Options
+	}
+	if i := slices.IndexFunc(siblings, func(s ruleRow) bool { return s.Where != "" }); i >= 0 && r.Where == "" {
+		r.Where = siblings[i].Where
 	}
 	r.Columns = r.widestColumns(siblings)
 }

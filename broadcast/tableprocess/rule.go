@@ -5,6 +5,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"unicode"
 )
 
 // Rule is one row of the rule table. Its names match in any letter case, and
@@ -12,23 +13,32 @@ import (
 type Rule struct {
 	SourceTable string   // source_table
 	SinkTable   string   // sink_table
-	Columns     []string // sink_columns
+	Columns     []string // sink_columns: each is a name, "expression AS name", or *
 	Key         []string // sink_pk; none means id
 	Options     string   // sink_extend
+
+	// Where is sink_where: the condition that a source row must meet.
+	Where string `json:",omitempty"`
+
+	// SourceDatabase is source_database; none means any. In it and in SourceTable, * is a wildcard.
+	SourceDatabase string `json:",omitempty"`
 }
 
 // Equal reports whether two rules have the same meaning.
 func (r Rule) Equal(other Rule) bool {
 	a, b := r.normal(), other.normal()
-	return a.SourceTable == b.SourceTable && a.SinkTable == b.SinkTable && a.Options == b.Options &&
+	return a.Source() == b.Source() && a.SinkTable == b.SinkTable && a.Options == b.Options && a.Where == b.Where &&
 		slices.Equal(a.Key, b.Key) && slices.Equal(slices.Sorted(slices.Values(a.Columns)), slices.Sorted(slices.Values(b.Columns)))
 }
 
 // String describes the rule on one line.
 func (r Rule) String() string {
 	n := r.normal()
-	return strings.TrimSpace(fmt.Sprintf("%s -> %s (%s) key (%s) %s",
-		n.SourceTable, n.SinkTable, strings.Join(n.Columns, ","), strings.Join(n.Key, ","), n.Options))
+	if n.Where != "" {
+		n.Options = "where (" + n.Where + ") " + n.Options
+	}
+	return strings.Join(strings.FieldsFunc(strings.TrimSpace(fmt.Sprintf("%s -> %s (%s) key (%s) %s",
+		n.Source(), n.SinkTable, strings.Join(n.Columns, ","), strings.Join(n.Key, ","), n.Options)), unicode.IsControl), " ")
 }
 
 // normal returns the rule with its source in lower case and its other names in upper case.
@@ -36,9 +46,12 @@ func (r Rule) normal() Rule {
 	n := Rule{
 		SourceTable: strings.ToLower(bareName(r.SourceTable)),
 		SinkTable:   strings.ToUpper(bareName(r.SinkTable)),
-		Columns:     normalNames(r.Columns),
+		Columns:     normalItems(r.Columns),
 		Key:         normalNames(r.Key),
 		Options:     strings.TrimSpace(r.Options),
+		Where:       strings.TrimSpace(r.Where),
+
+		SourceDatabase: strings.ToLower(bareName(r.SourceDatabase)),
 	}
 	if len(n.Key) == 0 {
 		n.Key = []string{"ID"}

@@ -27,7 +27,14 @@ func (e *RuleError) Unwrap() error { return e.Err }
 // Validate parts the good rules from the bad. It returns the good ones once
 // each, trimmed, with SourceTable in lower case and the other names in upper
 // case. Of two rules that contradict each other, the earlier is the good one.
-func Validate(rules []Rule) (good []Rule, bad []*RuleError) {
+func Validate(rules []Rule) (good []Rule, bad []*RuleError) { return validate(rules, true) }
+
+// Validate is [Validate], but a rule that calls hmac is bad if there is no HashKey.
+func (r Routing) Validate(rules []Rule) (good []Rule, bad []*RuleError) {
+	return validate(rules, r.HashKey != "")
+}
+
+func validate(rules []Rule, hasHashKey bool) (good []Rule, bad []*RuleError) {
 	feeders := map[string][]Rule{}
 	for _, rule := range rules {
 		rule = rule.normal()
@@ -35,7 +42,7 @@ func Validate(rules []Rule) (good []Rule, bad []*RuleError) {
 		if slices.ContainsFunc(others, rule.Equal) {
 			continue // Tables that are keyed by operation too repeat each rule.
 		}
-		if err := rule.check(others); err != nil {
+		if err := rule.check(others, hasHashKey); err != nil {
 			bad = append(bad, &RuleError{Rule: rule, Err: err})
 			continue
 		}
@@ -46,7 +53,7 @@ func Validate(rules []Rule) (good []Rule, bad []*RuleError) {
 }
 
 // check takes the good rules that have the same sink table.
-func (r Rule) check(others []Rule) error {
+func (r Rule) check(others []Rule, hasHashKey bool) error {
 	switch {
 	case r.SourceTable == "":
 		return fmt.Errorf("source_table is empty: name the MySQL table to copy to %q", r.SinkTable)
@@ -57,23 +64,30 @@ func (r Rule) check(others []Rule) error {
 	case len(r.Columns) == 0:
 		return errors.New("sink_columns is empty: list the columns to keep, with commas between them")
 	}
-	if strings.ContainsFunc(r.SourceTable+r.SinkTable+strings.Join(r.Columns, ""), unicode.IsControl) {
+	s, err := r.selection()
+	if err != nil {
+		return err
+	} else if s.hashes() && !hasHashKey {
+		return errors.New("hmac() needs a secret key, and there is none: give -hash-key, or set Routing.HashKey")
+	}
+	names := s.names()
+	if strings.ContainsFunc(r.Source()+r.SinkTable+strings.Join(names, ""), unicode.IsControl) {
 		return errors.New("a name holds a line break, a tab or another control character: remove it, and part columns with commas")
 	}
-	if name := repeated(r.Columns); name != "" {
+	if name := repeated(names); name != "" {
 		return fmt.Errorf("sink_columns has %s twice, in some letter case: remove one", name)
 	}
 	if name := repeated(r.Key); name != "" {
 		return fmt.Errorf("sink_pk has %s twice, in some letter case: remove one", name)
 	}
 	for _, name := range r.Key {
-		if !slices.Contains(r.Columns, name) {
+		if !slices.Contains(names, name) {
 			return fmt.Errorf("the key column %s is not in sink_columns (%s): add it there, or correct sink_pk",
-				name, strings.Join(r.Columns, ","))
+				name, strings.Join(names, ","))
 		}
 	}
 	for _, other := range others {
-		if other.SourceTable == r.SourceTable {
+		if other.Source() == r.Source() {
 			return fmt.Errorf("another rule copies it to %s with other settings (%s): keep one, or make them agree", r.SinkTable, r.difference(other))
 		}
 		if !slices.Equal(other.Key, r.Key) {
@@ -88,6 +102,8 @@ func (r Rule) difference(other Rule) string {
 	switch {
 	case !slices.Equal(r.Key, other.Key):
 		return fmt.Sprintf("sink_pk %s against %s", strings.Join(other.Key, ","), strings.Join(r.Key, ","))
+	case r.Where != other.Where:
+		return fmt.Sprintf("sink_where %q against %q", other.Where, r.Where)
 	case r.Options != other.Options:
 		return fmt.Sprintf("sink_extend %q against %q", other.Options, r.Options)
 	}
@@ -107,6 +123,7 @@ func repeated(names []string) string {
 
 // Tables returns the dimension tables that good rules call for, in the order
 // of their first rules. A table that several rules feed has all their columns.
+// Of those that a * stands for it has only the key: see [Router.Tables].
 func Tables(good []Rule) []dim.Table {
 	var tables []dim.Table
 	places := map[string]int{}
@@ -115,10 +132,10 @@ func Tables(good []Rule) []dim.Table {
 		i, known := places[rule.SinkTable]
 		if !known {
 			places[rule.SinkTable] = len(tables)
-			tables = append(tables, dim.Table{Name: rule.SinkTable, Columns: rule.Columns, Key: rule.Key, Options: rule.Options})
+			tables = append(tables, dim.Table{Name: rule.SinkTable, Columns: rule.parsed().names(), Key: rule.Key, Options: rule.Options})
 			continue
 		}
-		tables[i].Columns = union(tables[i].Columns, rule.Columns)
+		tables[i].Columns = union(tables[i].Columns, rule.parsed().names())
 		if tables[i].Options == "" {
 			tables[i].Options = rule.Options
 		}

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 	"sync"
 
 	"github.com/go-mysql-org/go-mysql/mysql"
@@ -156,6 +157,25 @@ func (r *Reader) Find(ctx context.Context, table *cdc.Table, by []string, values
 		return nil, fmt.Errorf("mysqlcdc: find in %s: %w", table, err)
 	}
 	return rows, nil
+}
+
+// Count returns how many of a table's first rows, in the order of Scan, meet a
+// condition. That is SQL, and is sent as it is.
+func (r *Reader) Count(ctx context.Context, table *cdc.Table, condition string, limit int) (int, error) {
+	var order string
+	if len(table.Key) > 0 {
+		order = "ORDER BY " + mysqlrows.NewPager(table, table.Key).OrderBy()
+	}
+	var rows [][]string
+	err := r.read(ctx, table, func(c *wire.Conn) (err error) {
+		rows, err = c.Strings(fmt.Sprintf("SELECT COUNT(*) FROM (SELECT (%s) IS TRUE AS met FROM %s %s LIMIT %d) AS first_rows WHERE met",
+			condition, nameOf(table).quoted(), order, limit))
+		return hideValues(err)
+	})
+	if err != nil {
+		return 0, fmt.Errorf("mysqlcdc: count in %s: %w", table, err)
+	}
+	return strconv.Atoi(rows[0][0])
 }
 
 // findRows appends the rows that have one of some sorted tuples.

@@ -2,8 +2,10 @@ package main
 
 import (
 	"context"
+	"database/sql"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -43,11 +45,11 @@ func bootstrapTables(p *program) func(context.Context) error {
 		if err != nil {
 			return err
 		}
-		return p.bootstrap(ctx, client, database, rules)
+		return p.bootstrap(ctx, client, db, database, rules)
 	}
 }
 
-func (p *program) bootstrap(ctx context.Context, client *bootstrap.Client, database string, rules []tableprocess.Rule) error {
+func (p *program) bootstrap(ctx context.Context, client *bootstrap.Client, db *sql.DB, database string, rules []tableprocess.Rule) error {
 	var failed []string
 	report := func(r bootstrap.Result) {
 		if r.Err != nil {
@@ -63,8 +65,12 @@ func (p *program) bootstrap(ctx context.Context, client *bootstrap.Client, datab
 		}
 		return progress
 	})
-	if tables := sourceTables(rules, p.app.Args, report); len(tables) > 0 {
-		if err := client.Run(ctx, database, tables, report); err != nil {
+	tables, err := sourceTables(ctx, db, database, pick(rules, p.app.Args, report), report)
+	if err != nil {
+		return err
+	}
+	for _, database := range slices.Sorted(maps.Keys(tables)) {
+		if err := client.Run(ctx, database, tables[database], report); err != nil {
 			return err
 		}
 	}
@@ -74,9 +80,49 @@ func (p *program) bootstrap(ctx context.Context, client *bootstrap.Client, datab
 	return nil
 }
 
-// sourceTables returns the source tables that the names stand for, or all. It
+// sourceTables returns the rules' tables by their databases. A rule that names none means the given one.
+func sourceTables(ctx context.Context, db *sql.DB, database string, rules []tableprocess.Rule, report func(bootstrap.Result)) (map[string][]string, error) {
+	tables := map[string][]string{}
+	for _, rule := range rules {
+		shards := [][2]string{{database, rule.SourceTable}}
+		if rule.IsPattern() || rule.SourceDatabase != "" {
+			var err error
+			if shards, err = shardsOf(ctx, db, database, rule); err != nil {
+				return nil, fmt.Errorf("list the tables of %s: %w", rule.Source(), err)
+			} else if len(shards) == 0 {
+				report(bootstrap.Result{Table: rule.Source(), Err: errors.New("no table matches it")})
+			}
+		}
+		for _, shard := range shards {
+			if !slices.Contains(tables[shard[0]], shard[1]) {
+				tables[shard[0]] = append(tables[shard[0]], shard[1])
+			}
+		}
+	}
+	return tables, nil
+}
+
+func shardsOf(ctx context.Context, db *sql.DB, database string, rule tableprocess.Rule) (shards [][2]string, err error) {
+	rows, err := db.QueryContext(ctx, "SELECT TABLE_SCHEMA, TABLE_NAME FROM information_schema.TABLES WHERE TABLE_TYPE = 'BASE TABLE' "+
+		"AND TABLE_SCHEMA NOT IN ('mysql', 'sys', 'performance_schema') AND (? OR TABLE_SCHEMA = ?) ORDER BY 1, 2", rule.SourceDatabase != "", database)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	for rows.Next() {
+		var shard [2]string
+		if err := rows.Scan(&shard[0], &shard[1]); err != nil {
+			return nil, err
+		} else if rule.Takes(shard[0], shard[1]) {
+			shards = append(shards, shard)
+		}
+	}
+	return shards, rows.Err()
+}
+
+// pick returns the rules that the names stand for, or all. It
 // fails those whose rows the job would not store: other readers would only get them twice.
-func sourceTables(rules []tableprocess.Rule, names []string, report func(bootstrap.Result)) (tables []string) {
+func pick(rules []tableprocess.Rule, names []string, report func(bootstrap.Result)) (picked []tableprocess.Rule) {
 	good, bad := tableprocess.Validate(rules)
 	unknown := slices.Clone(names)
 	picks := func(rule tableprocess.Rule) bool {
@@ -87,8 +133,8 @@ func sourceTables(rules []tableprocess.Rule, names []string, report func(bootstr
 		return len(names) == 0 || slices.ContainsFunc(names, isAbout)
 	}
 	for _, rule := range good {
-		if picks(rule) && !slices.Contains(tables, rule.SourceTable) {
-			tables = append(tables, rule.SourceTable)
+		if picks(rule) {
+			picked = append(picked, rule)
 		}
 	}
 	for _, b := range bad {
@@ -99,5 +145,5 @@ func sourceTables(rules []tableprocess.Rule, names []string, report func(bootstr
 	for _, name := range unknown {
 		report(bootstrap.Result{Table: name, Err: errors.New("no rule has it as its source_table or its sink_table")})
 	}
-	return tables
+	return picked
 }

@@ -43,6 +43,17 @@ func printPlan(plan audit.Plan) error {
 	for _, statement := range plan.Statements {
 		script.WriteString(statement + ";\n")
 	}
+	for _, s := range plan.Samples {
+		script.WriteString("-- rule: " + s.Rule.String() + "\n")
+		for _, row := range s.Rows {
+			script.WriteString("--   " + string(row.AppendJSON(nil)) + "\n")
+		}
+		if s.Rule.Where != "" && s.Whole {
+			fmt.Fprintf(&script, "--   %d of %d rows pass sink_where\n", s.Passed, s.Read)
+		} else if s.Rule.Where != "" {
+			fmt.Fprintf(&script, "--   %d of the first %d rows pass sink_where\n", s.Passed, s.Read)
+		}
+	}
 	for _, w := range plan.Warnings {
 		script.WriteString("-- warning: " + oneLine.Replace(w.Table+": "+w.Message) + "\n")
 	}

@@ -71,11 +71,14 @@ func verifyProgress(s audit.Stats) cli.Progress {
 func summarize(s audit.Stats, repair bool) {
 	fmt.Fprintf(os.Stderr, "Read %d rows of MySQL, %d of the store and %d cache entries: %d missing, %d extra, %d different, %d stale.\n",
 		s.SourceRows, s.Rows, s.Entries, s.Missing, s.Extra, s.Different, s.Stale)
+	if s.Duplicate > 0 {
+		fmt.Fprintf(os.Stderr, "%d keys are those of several rows of MySQL, which only a change of the rule can mend.\n", s.Duplicate)
+	}
 	if s.Changing > 0 {
 		fmt.Fprintf(os.Stderr, "%d kept changing, and could not be judged.\n", s.Changing)
 	}
 	switch {
-	case s.Findings() == 0:
+	case s.Findings() == s.Duplicate:
 	case repair:
 		fmt.Fprintf(os.Stderr, "Repaired %d of %d.\n", s.Repaired, s.Findings())
 	default:

@@ -102,16 +102,16 @@ func New(config Config) (*Auditor, error) {
 	config.Rate = cmp.Or(config.Rate, 20_000)
 	a := &Auditor{config: config, page: min(maxPage, config.Rate), maxSuspects: maxSuspects}
 	a.limiter = rate.NewLimiter(rate.Limit(config.Rate), a.page)
-	a.good, a.bad = tableprocess.Validate(config.Rules)
+	a.good, a.bad = config.Routing.Validate(config.Rules)
 	a.sides = &reconcile.Sides{Store: config.Store, Upstream: config.Upstream, KeepDeleted: config.KeepDeleted, Retry: config.Retry, Logger: config.Logger}
-	a.ledger, a.router = ledger.New(config.Store), a.compile(nil)
+	a.ledger, a.router = ledger.New(config.Store), a.compile(nil, nil)
 	return a, nil
 }
 
 // compile returns the job's pipeline, for a store that has these tables.
-func (a *Auditor) compile(stored []dim.Table) *tableprocess.Router {
+func (a *Auditor) compile(stored []dim.Table, sources []*cdc.Table) *tableprocess.Router {
 	router, _ := tableprocess.NewRouter(tableprocess.RouterConfig{ // Good rules cannot fail.
-		Routing: a.config.Routing, Rules: a.good, Refused: a.bad, Stored: stored, Step: a.config.Step,
+		Routing: a.config.Routing, Rules: a.good, Refused: a.bad, Stored: stored, Sources: sources, Step: a.config.Step,
 	})
 	return router
 }

@@ -43,7 +43,7 @@ func (a *Auditor) dimensions(ctx context.Context, names []string, toRepair bool)
 	if err != nil {
 		return nil, err
 	}
-	router := a.compile(stored)
+	router := a.compile(stored, sources)
 	dimensions := make([]*dimension, len(picked))
 	for i, name := range picked {
 		d := &dimension{name: name}

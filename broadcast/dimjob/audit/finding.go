@@ -17,6 +17,7 @@ const (
 	Extra     Problem = "extra"     // the store has the row, and MySQL does not
 	Different Problem = "different" // both have it, with different values
 	Stale     Problem = "stale"     // a cache entry is not what the store has
+	Duplicate Problem = "duplicate" // several of MySQL's rows have the key, which no repair can mend
 )
 
 // Finding is a row or a cache entry that is wrong. It holds no values but the key's.
@@ -45,6 +46,7 @@ type Finding struct {
 const (
 	causeNeverWritten = "the row was never written: the table was not bootstrapped, or a write failed, which the Java job ignores"
 	causeNotDeleted   = "the row was deleted or given another key in MySQL, and the Java job never deletes"
+	causeFiltered     = "MySQL has the row, but the rule or the job's step leaves it out"
 	causeNullText     = `NULL is stored as the text "null", as the Java job writes it`
 	causeNoColumn     = "the table lacks a column that its rule has gained, and the Java job never adds one"
 	causeUnnamed      = "a column that no rule names still has a value"
@@ -68,6 +70,8 @@ func (d *dimension) finding(problem Problem, key []string, cause string) Finding
 func (d *dimension) explain(s *reconcile.State) Finding {
 	var f Finding
 	switch {
+	case len(s.Sources) == 0 && !d.Retains(s) && s.InSource():
+		return d.finding(Extra, s.Key, causeFiltered)
 	case s.Stored.IsZero():
 		f = d.finding(Missing, s.Key, causeNeverWritten)
 	case len(s.Sources) == 0 && !d.Retains(s):

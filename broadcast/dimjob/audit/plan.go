@@ -22,6 +22,9 @@ type Plan struct {
 
 	// Warnings are about rules that it would run.
 	Warnings []Warning
+
+	// Samples has one for each rule that takes a table of the Upstream.
+	Samples []Sample
 }
 
 // Warning is a doubt about the rules of one dimension table.
@@ -31,17 +34,22 @@ type Warning struct {
 }
 
 // Plan checks the rules against the store and, if there is an Upstream, against
-// MySQL. It changes nothing. Where a rule's key is not MySQL's primary key, it
-// reads up to 200,000 rows in search of two that share one.
+// MySQL. It changes nothing. For a rule with a filter, with shards, or with a key
+// that is not MySQL's, it reads up to 200,000 rows, to count those that pass and
+// to find two that share a key.
 func (a *Auditor) Plan(ctx context.Context) (Plan, error) {
-	p := &planner{Auditor: a, plan: Plan{BadRules: slices.Clone(a.bad)}}
-	for _, table := range tableprocess.Tables(a.good) {
+	sources, err := a.sides.SourceTables(ctx)
+	if err != nil {
+		return Plan{}, err
+	}
+	p := &planner{Auditor: a, router: a.compile(nil, sources), plan: Plan{BadRules: slices.Clone(a.bad)}}
+	for _, table := range p.router.Tables() {
 		if err := p.planTable(ctx, table); err != nil {
 			return Plan{}, err
 		}
 	}
 	if a.config.Upstream != nil {
-		if err := p.checkSources(ctx); err != nil {
+		if err := p.checkSources(ctx, sources); err != nil {
 			return Plan{}, err
 		}
 	}
@@ -50,7 +58,8 @@ func (a *Auditor) Plan(ctx context.Context) (Plan, error) {
 
 type planner struct {
 	*Auditor
-	plan Plan
+	router *tableprocess.Router // knows the upstream's columns
+	plan   Plan
 }
 
 func (p *planner) warn(table, format string, args ...any) {
@@ -79,11 +88,9 @@ func (p *planner) planTable(ctx context.Context, table dim.Table) error {
 	}
 	// Each table of a new schema would first create that.
 	p.plan.Statements = append(p.plan.Statements, without(statements, p.plan.Statements)...)
-	for _, name := range table.Columns {
-		if secretName.MatchString(name) {
-			p.warn(table.Name, "%s looks like a secret, and would be copied to the store and the cache: "+
-				"take it out of sink_columns unless a reader needs it", name)
-		}
+	for _, name := range p.secrets(p.router.Dimension(table.Name)) {
+		p.warn(table.Name, "%s looks like a secret, and would be copied to the store and the cache: "+
+			"take it out of sink_columns unless a reader needs it, or put mask() or hmac() around it", name)
 	}
 	return p.checkColumns(ctx, table)
 }
@@ -97,7 +104,8 @@ func (p *planner) checkColumns(ctx context.Context, table dim.Table) error {
 		p.warn(table.Name, "the rows already stored will lack %s: the job fills them from its upstream, and with none they need a bootstrap",
 			strings.Join(added, ","))
 	}
-	if unnamed := without(stored.Columns, table.Columns); len(unnamed) > 0 && !p.config.Routing.KeepUnnamedColumns {
+	if unnamed := without(stored.Columns, table.Columns); len(unnamed) > 0 && !p.config.Routing.KeepUnnamedColumns &&
+		(p.config.Upstream != nil || !slices.ContainsFunc(p.router.Dimension(table.Name).Rules, tableprocess.Rule.HasStar)) {
 		p.warn(table.Name, "no rule names %s, which the job will clear: name it, or keep unnamed columns",
 			strings.Join(unnamed, ","))
 	}

@@ -111,7 +111,7 @@ func (r *replay) route(c *cdc.Change) ([]cdc.Change, error) {
 	if c.Table.Database == "" && r.dimensions[c.Table.Name] != nil {
 		return []cdc.Change{*c}, nil
 	}
-	routed, err := r.router.Route(nil, c, &r.rows)
+	routed, err := r.router.Keys(c, &r.rows)
 	if err == nil && len(routed) == 0 {
 		err = fmt.Errorf("no rule takes %s: give the job's rules and databases, or drop the letter", c.Table)
 	}

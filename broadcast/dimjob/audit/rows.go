@@ -28,7 +28,7 @@ func (v *verification) checkStore(ctx context.Context, d *dimension) error {
 func (v *verification) checkSources(ctx context.Context, d *dimension) error {
 	return d.WalkSources(ctx, v.page, func(page reconcile.SourcePage) error {
 		for _, row := range page.Keyless {
-			if err := v.foundKeyless(d, row); err != nil {
+			if err := v.foundKeyless(d, page.Feeder, row); err != nil {
 				return err
 			}
 		}
@@ -38,8 +38,8 @@ func (v *verification) checkSources(ctx context.Context, d *dimension) error {
 }
 
 // foundKeyless reports at once: no lag explains the row, and no key finds it again.
-func (v *verification) foundKeyless(d *dimension, row cdc.Row) error {
-	f := d.finding(Missing, nil, fmt.Sprintf("a row of %s has NULL in a key column: give it a value, or correct sink_pk", row.Table()))
+func (v *verification) foundKeyless(d *dimension, feeder *cdc.Table, row cdc.Row) error {
+	f := d.finding(Missing, nil, fmt.Sprintf("a row of %s has NULL in a key column: give it a value, or correct sink_pk", feeder))
 	for _, name := range d.Key {
 		if value := dim.Text(row.Get(name)); value.Kind() == cdc.KindText {
 			f.Key[name] = value.String()
@@ -54,7 +54,7 @@ func (v *verification) foundKeyless(d *dimension, row cdc.Row) error {
 func (v *verification) suspectRows(ctx context.Context, d *dimension, states []reconcile.State, read int) error {
 	var suspects []suspect
 	for i := range states {
-		if s := &states[i]; !d.Agrees(s) {
+		if s := &states[i]; !d.Agrees(s) || s.Duplicate {
 			suspects = append(suspects, suspect{key: cloneKey(s.Key), seen: v.fingerprint(s)})
 		}
 	}
@@ -78,11 +78,19 @@ func (v *verification) recheckRows(ctx context.Context, d *dimension, suspects [
 	var fixes []*reconcile.Fix
 	for i, suspect := range suspects {
 		switch s := &states[i]; {
-		case d.Agrees(s):
-		case suspect.confirmedBy(v.fingerprint(s)):
-			findings, fixes = append(findings, d.explain(s)), append(fixes, &reconcile.Fix{Key: suspect.key})
-		default:
+		case d.Agrees(s) && !s.Duplicate:
+		case !suspect.confirmedBy(v.fingerprint(s)):
 			left = append(left, suspect)
+		case !d.Agrees(s):
+			findings, fixes = append(findings, d.explain(s)), append(fixes, &reconcile.Fix{Key: suspect.key})
+			if !s.Duplicate {
+				break
+			}
+			fallthrough
+		default:
+			if err := v.found(d.finding(Duplicate, s.Key, reconcile.DuplicateKeys)); err != nil {
+				return nil, err
+			}
 		}
 	}
 	return left, v.foundRows(ctx, d, findings, fixes)

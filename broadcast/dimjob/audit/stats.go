@@ -19,7 +19,7 @@ type Stats struct {
 	Changing int64
 
 	// The findings, by problem.
-	Missing, Extra, Different, Stale int64
+	Missing, Extra, Different, Stale, Duplicate int64
 
 	// Repaired counts the findings that were repaired, and the rows that a replay wrote.
 	Repaired int64
@@ -29,7 +29,7 @@ type Stats struct {
 }
 
 // Findings returns the number of findings, repaired or not.
-func (s Stats) Findings() int64 { return s.Missing + s.Extra + s.Different + s.Stale }
+func (s Stats) Findings() int64 { return s.Missing + s.Extra + s.Different + s.Stale + s.Duplicate }
 
 // Stats returns a snapshot of the counts. It is safe to call from any goroutine.
 func (a *Auditor) Stats() (stats Stats) {
@@ -56,6 +56,8 @@ func (s *Stats) count(f Finding) {
 		s.Extra++
 	case Different:
 		s.Different++
+	case Duplicate:
+		s.Duplicate++
 	case Stale:
 		s.Stale++
 	}

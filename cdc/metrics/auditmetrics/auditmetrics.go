@@ -20,6 +20,7 @@ func Auditor(stats func() audit.Stats) prometheus.Collector {
 		found(float64(s.Extra), "extra")
 		found(float64(s.Different), "different")
 		found(float64(s.Stale), "stale")
+		found(float64(s.Duplicate), "duplicate")
 		r.Counter("repairs_total", "Findings that were repaired, and rows that a replay wrote.", s.Repaired)
 		r.Gauge("suspects", "Differences that are waiting for another look.", float64(s.Suspects))
 	})

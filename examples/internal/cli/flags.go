@@ -37,6 +37,7 @@ func (a *App) RulesFlag() {
 func (a *App) RoutingFlags(routing *tableprocess.Routing) {
 	a.Flags.Var((*list)(&routing.Databases), "database", "the source `databases` to take, comma-separated, with * as a wildcard (default all)")
 	a.Flags.BoolVar(&routing.KeepUnnamedColumns, "keep-unnamed-columns", false, "leave alone the stored columns that no rule names")
+	a.Flags.StringVar(&routing.HashKey, "hash-key", "", "the secret `key` of the rules' hmac(); keep it out of the process list with DIMFLOW_HASH_KEY")
 }
 
 // MySQLFlags adds the flags that tune a MySQL source.

@@ -25,12 +25,13 @@ type check struct {
 	trust   *trust
 	between func(context.Context) error
 
-	began   time.Time
-	whole   bool
-	healed  int
-	keyless int
-	failed  [][]string
-	failure error
+	began      time.Time
+	whole      bool
+	healed     int
+	keyless    int
+	duplicates int
+	failed     [][]string
+	failure    error
 }
 
 func (c *check) run(ctx context.Context, debts []ledger.Debt, feeders []ledger.Feeder) error {
@@ -56,6 +57,9 @@ func (c *check) run(ctx context.Context, debts []ledger.Debt, feeders []ledger.F
 	}
 	if c.keyless > 0 {
 		c.Logger.Error("rows with NULL in their key cannot be stored: give them a value, or correct sink_pk", "table", c.table.Name, "rows", c.keyless)
+	}
+	if c.duplicates > 0 && c.whole {
+		c.Logger.Warn(reconcile.DuplicateKeys, "table", c.table.Name, "keys", c.duplicates)
 	}
 	if fills {
 		return nil
@@ -116,6 +120,9 @@ func (c *check) some(ctx context.Context, debts []ledger.Debt) error {
 func (c *check) correct(ctx context.Context, states []reconcile.State, read int) error {
 	var fixes []*reconcile.Fix
 	for i := range states {
+		if states[i].Duplicate && !states[i].Stored.IsZero() {
+			c.duplicates++
+		}
 		if !c.table.Agrees(&states[i]) {
 			fixes = append(fixes, &reconcile.Fix{Key: states[i].Key})
 		}

@@ -96,7 +96,7 @@ func isOvertaken(v *ledger.View, w ledger.Witness) bool {
 // seek compares a witness's row on both sides. It does not count if the store no longer has it.
 func (t *trust) seek(ctx context.Context, w ledger.Witness) (found, counts bool, err error) {
 	table, err := t.tableOf(ctx, w.Dimension)
-	if err != nil || table == nil || len(table.Feeders()) == 0 || len(w.Key) != len(table.Key) {
+	if err != nil || table == nil || len(table.Feeders()) == 0 || len(w.Key) != len(table.Key) || w.Formula != table.Formula() {
 		return false, false, err
 	}
 	states, err := table.Read(ctx, [][]string{w.Key})
@@ -110,7 +110,7 @@ func (t *trust) seek(ctx context.Context, w ledger.Witness) (found, counts bool,
 	differs := len(s.Sources) > 0 && w.Version == t.Version && slices.ContainsFunc(table.Differences(s), func(column int) bool {
 		name := table.RowLayout.Columns[column].Name
 		return slices.Contains(w.Columns, name) && !s.Stored.Get(name).IsNull() &&
-			slices.ContainsFunc(table.Rules, func(rule tableprocess.Rule) bool { return slices.Contains(rule.Columns, name) })
+			slices.ContainsFunc(table.Rules, func(rule tableprocess.Rule) bool { return rule.Writes(name) })
 	})
 	return !differs, true, nil
 }

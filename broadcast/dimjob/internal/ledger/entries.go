@@ -178,6 +178,9 @@ type Witness struct {
 	// Columns and Version are those of the rule and the job that wrote it.
 	Columns []string
 	Version string `json:",omitempty"`
+
+	// Formula is the dimension's. Under another, the row may differ or have another key.
+	Formula string `json:",omitempty"`
 }
 
 // revision changes whenever an entry of a lasting kind does.

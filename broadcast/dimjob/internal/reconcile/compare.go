@@ -65,7 +65,7 @@ func (t *Table) Expected(s *State, column int) cdc.Value {
 	switch {
 	case len(s.Sources) == 0 && t.Retains(s) && !s.Stored.IsZero() && slices.Contains(t.Key, name):
 		return s.Stored.Get(name)
-	case len(s.Sources) == 0 && t.Retains(s) && !s.Stored.IsZero() && slices.Contains(t.Cleared, column):
+	case len(s.Sources) == 0 && t.Retains(s) && !s.Stored.IsZero() && (slices.Contains(t.Cleared, column) || t.Exposes(column, s.Stored.Get(name))):
 		return cdc.Null()
 	case len(s.Sources) > 0 && !t.sides.KeepDeleted && len(t.Lacks) == 0 && slices.Contains(t.Columns, name) && !slices.Contains(t.gone, name):
 		return cdc.Null() // It is another rule's, whose table has no such row.

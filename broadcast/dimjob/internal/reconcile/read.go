@@ -1,8 +1,8 @@
 package reconcile
 
 import (
+	"cmp"
 	"context"
-	"fmt"
 	"slices"
 	"strings"
 
@@ -10,6 +10,10 @@ import (
 	"github.com/dimflow/dimflow/cdc/dim"
 	"github.com/dimflow/dimflow/internal/util/rowkey"
 )
+
+// DuplicateKeys is what is said of keys that several source rows have.
+const DuplicateKeys = "several source rows have one key, and the last one written wins: correct sink_pk, or, " +
+	"if the ids of shards collide, add source_database() AS db and source_table() AS tbl to sink_columns, and db and tbl to sink_pk"
 
 // State is what the two sides held under one key.
 type State struct {
@@ -20,7 +24,11 @@ type State struct {
 	// several tables feed the dimension, or the key is not unique.
 	Sources []cdc.Row
 
+	// Duplicate says that two of Sources compete for a column.
+	Duplicate bool
+
 	feeder   *cdc.Table // the first that has the key, whether or not the rules keep its row
+	keeper   *cdc.Table // the first whose row they keep
 	retained bool       // by the job's step, though no feeder has the key
 	spared   bool       // as it may be of a feeder that is out of reach
 	rejected error      // by the job's step
@@ -79,8 +87,13 @@ func (t *Table) KeysWith(ctx context.Context, by []string, values [][]string) (k
 		})
 		for i := 0; i < len(t.feeders) && err == nil; i++ {
 			var more []cdc.Row
-			more, err = t.sides.FindSource(ctx, t.feeders[i], by, values)
-			rows = append(rows, more...)
+			if !slices.ContainsFunc(by, func(name string) bool { return t.feeders[i].Index(name) < 0 }) {
+				more, err = t.sides.FindSource(ctx, t.feeders[i], by, values)
+			}
+			for _, row := range more {
+				key, _ := t.router.KeyOf(t.Dimension, row, &t.seeker.rows)
+				rows = append(rows, key)
+			}
 		}
 	}
 	for _, row := range rows {
@@ -115,7 +128,8 @@ func (t *Table) StoredPage(ctx context.Context, after []string, limit int) ([]St
 type SourcePage struct {
 	Rows    int
 	Absent  []State   // of the keys that the store lacks
-	Keyless []cdc.Row // with NULL in their key
+	Keyless []cdc.Row // the keys, with NULL in them, of rows that pass the filter
+	Feeder  *cdc.Table
 }
 
 // WalkSources seeks each of MySQL's rows in the store, up to limit at a time.
@@ -138,11 +152,14 @@ func (t *Table) WalkSources(ctx context.Context, limit int, visit func(SourcePag
 }
 
 func (t *Table) sourcePage(ctx context.Context, feeder *cdc.Table, rows []cdc.Row) (SourcePage, error) {
-	page := SourcePage{Rows: len(rows)}
+	page := SourcePage{Rows: len(rows), Feeder: feeder}
 	keys, seen := make([][]string, 0, len(rows)), make(map[string]bool, len(rows))
 	for _, row := range rows {
-		if key, whole := KeyOf(row, t.Key); !whole {
-			page.Keyless = append(page.Keyless, row)
+		keyRow, passes := t.router.KeyOf(t.Dimension, row, &t.seeker.rows)
+		if key, whole := KeyOf(keyRow, t.Key); !passes {
+			continue
+		} else if !whole {
+			page.Keyless = append(page.Keyless, keyRow)
 		} else if id := rowkey.Of(key); !seen[id] {
 			keys, seen[id] = append(keys, key), true
 		}
@@ -158,7 +175,7 @@ func (t *Table) sourcePage(ctx context.Context, feeder *cdc.Table, rows []cdc.Ro
 	}
 	err = t.addSources(ctx, page.Absent)
 	// A key that several tables have is the first one's to report.
-	page.Absent = slices.DeleteFunc(page.Absent, func(s State) bool { return s.feeder != feeder })
+	page.Absent = slices.DeleteFunc(page.Absent, func(s State) bool { return s.keeper != feeder })
 	return page, err
 }
 
@@ -171,12 +188,9 @@ func (t *Table) addSources(ctx context.Context, states []State) error {
 	for i := range states {
 		keys[i], byKey[rowkey.Of(states[i].Key)] = states[i].Key, &states[i]
 	}
-	found := make([][]cdc.Row, len(t.feeders))
-	for i, feeder := range t.feeders {
-		var err error
-		if found[i], err = t.sides.FindSource(ctx, feeder, t.Key, keys); err != nil {
-			return err
-		}
+	found, err := t.seeker.find(ctx, keys)
+	if err != nil {
+		return err
 	}
 	if err := t.sides.Do(ctx, "run the job's step", func() error { return t.judge(ctx, states, byKey, found) }); err != nil {
 		return err
@@ -185,29 +199,25 @@ func (t *Table) addSources(ctx context.Context, states []State) error {
 }
 
 // judge puts the rows that were found in each feeder through the pipeline.
-func (t *Table) judge(ctx context.Context, states []State, byKey map[string]*State, found [][]cdc.Row) (err error) {
+func (t *Table) judge(ctx context.Context, states []State, byKey map[string]*State, found [][]sourceRow) (err error) {
 	var builder cdc.RowBuilder
 	for i := range states {
 		states[i] = State{Key: states[i].Key, Stored: states[i].Stored}
 	}
 	for i, feeder := range t.feeders {
-		for _, row := range found[i] {
-			key, _ := KeyOf(row, t.Key)
-			s := byKey[rowkey.Of(key)]
-			if s == nil {
-				return fmt.Errorf("the upstream gave a row of %s under a key that was not asked for", feeder)
-			} else if s.feeder == nil {
-				s.feeder = feeder
-			}
+		for _, source := range found[i] {
+			s := byKey[source.id]
+			s.feeder = cmp.Or(s.feeder, feeder)
 			var rejects cdc.Rejects
-			row, err = t.router.Read(ctx, t.Dimension, row, &builder)
+			row, err := t.router.Read(ctx, t.Dimension, source.Row, &builder)
 			if err = rejects.Collect(err); err != nil {
 				return err
 			} else if len(rejects) > 0 {
 				s.rejected = rejects[0].Err
 			}
 			if !row.IsZero() {
-				s.Sources = append(s.Sources, row)
+				s.Duplicate = s.Duplicate || len(s.Sources) > 0 && (len(t.Rules) == 1 || t.competes(row, s.Sources))
+				s.Sources, s.keeper = append(s.Sources, row), cmp.Or(s.keeper, feeder)
 			}
 		}
 	}
@@ -217,6 +227,17 @@ func (t *Table) judge(ctx context.Context, states []State, byKey map[string]*Sta
 		}
 	}
 	return err
+}
+
+// competes reports whether a row has a column besides the key that one of others has too.
+func (t *Table) competes(row cdc.Row, others []cdc.Row) bool {
+	for column := range row.Len() {
+		if !slices.Contains(t.RowLayout.Key, column) && row.Value(column).Kind() > cdc.KindNull &&
+			slices.ContainsFunc(others, func(other cdc.Row) bool { return !other.Value(column).IsAbsent() }) {
+			return true
+		}
+	}
+	return false
 }
 
 // KeyOf returns a source or dimension row's key, and false if a part of it has no value.

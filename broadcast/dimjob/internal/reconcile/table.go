@@ -34,7 +34,8 @@ type Table struct {
 	sides    *Sides
 	router   *tableprocess.Router
 	feeders  []*cdc.Table
-	others   []*cdc.Table // that may have fed it before there was a ledger
+	seeker   *seeker // in feeders
+	others   *seeker // in the tables that may have fed it before there was a ledger
 	recorded []ledger.Feeder
 	owners   *ledger.Owners // nil unless they are kept
 	gone     []string       // columns that a feeder lacks
@@ -52,6 +53,7 @@ func (s *Sides) Table(router *tableprocess.Router, name string, stored dim.Table
 		t.owners = ledger.NewOwners(s.Store)
 	}
 	adopted := v.IsAdopted(name)
+	var others []*cdc.Table
 	for _, rule := range t.Rules {
 		feeders := router.Feeders(rule, reach.Tables)
 		if len(feeders) == 0 {
@@ -66,10 +68,12 @@ func (s *Sides) Table(router *tableprocess.Router, name string, stored dim.Table
 			t.gone = append(t.gone, rule.Lacking(feeder)...)
 		}
 		if t.feeders = append(t.feeders, feeders...); adopted {
-			t.others = append(t.others, router.Feeders(rule, reach.Others)...)
+			others = append(others, router.Feeders(rule, reach.Others)...)
 		}
 	}
-	t.others = slices.DeleteFunc(t.others, func(other *cdc.Table) bool { return len(router.Check(other)) > 0 })
+	others = slices.DeleteFunc(others, func(other *cdc.Table) bool { return len(router.Check(other)) > 0 })
+	t.seeker = &seeker{sides: s, router: router, dimension: t.Dimension, tables: t.feeders}
+	t.others = &seeker{sides: s, router: router, dimension: t.Dimension, tables: others}
 	return t, nil
 }
 
@@ -78,7 +82,7 @@ func (t *Table) Feeders() []*cdc.Table { return t.feeders }
 
 // spare marks the stored rows that no feeder in reach has, and another may.
 func (t *Table) spare(ctx context.Context, states []State) error {
-	if !t.SpareAll && len(t.Lacks)+len(t.others) == 0 {
+	if !t.SpareAll && len(t.Lacks)+len(t.others.tables) == 0 {
 		return nil
 	}
 	var extra []*State
@@ -100,13 +104,13 @@ func (t *Table) spare(ctx context.Context, states []State) error {
 		return err
 	})
 	elsewhere := map[string]bool{}
-	for i := 0; i < len(t.others) && err == nil; i++ {
-		var rows []cdc.Row
-		rows, err = t.sides.FindSource(ctx, t.others[i], t.Key, keys)
-		for _, row := range rows {
-			key, _ := KeyOf(row, t.Key)
-			elsewhere[rowkey.Of(key)] = true
-		}
+	var found [][]sourceRow
+	if err == nil {
+		found, err = t.others.find(ctx, keys)
+	}
+	for _, row := range slices.Concat(found...) {
+		_, passes := t.router.KeyOf(t.Dimension, row.Row, &t.others.rows)
+		elsewhere[row.id] = elsewhere[row.id] || passes
 	}
 	isLacking := func(name string) bool { return slices.Contains(t.Lacks, name) }
 	for i, s := range extra {
@@ -128,7 +132,7 @@ func (t *Table) GoneColumns(ctx context.Context, limit int, pace func(rows int) 
 		}
 		lacking := rule.Lacking(feeders[0])
 		for _, feeder := range feeders[1:] {
-			lacking = slices.DeleteFunc(lacking, func(name string) bool { return feeder.Index(name) >= 0 })
+			lacking = slices.DeleteFunc(lacking, func(name string) bool { return !slices.Contains(rule.Lacking(feeder), name) })
 		}
 		held, err := t.firstHeld(ctx, lacking, limit, pace)
 		if err != nil {

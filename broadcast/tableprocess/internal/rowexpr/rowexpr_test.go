@@ -140,7 +140,7 @@ func TestResultsAreBounded(t *testing.T) {
 
 func TestSplit(t *testing.T) {
 	for list, want := range map[string][]string{
-		"id,size (cm),desc":                   {"id", "size (cm)", "desc"},
+		"id,size (cm),desc":                      {"id", "size (cm)", "desc"},
 		"id,price as of today,as,`a as b`":       {"id", "price as of today", "as", "`a as b`"},
 		"*,order no,IF(a,',',')')AS`b,c`,x as y": {"*", "order no", "=IF(a,',',')')AS`b,c`", "=x as y"},
 		"id,concat(a, b AS c":                    {"id", "=concat(a, b AS c"},
