@@ -47,6 +47,9 @@ func (w *writer) write(ctx context.Context, batch cdc.Batch) error {
 	if err != nil {
 		return revoked(err)
 	}
+	if len(batch.Rejects) > 0 && w.books.Upstream != nil {
+		w.debts.unreadable(w.books.ledger.View(), v.Value, w.tenure.tracker.HasPassed)
+	}
 	var rejects cdc.Rejects
 	for changes := batch.Changes; ; {
 		n := 0
@@ -80,7 +83,7 @@ func (w *writer) adopt(ctx context.Context, set *ruleSet, claim *cdc.Claim) erro
 	if last := w.registry.last; last != nil {
 		for _, d := range last.Dimensions() {
 			if now := set.Dimension(d.Name); now == nil || !slices.EqualFunc(now.Rules, d.Rules, tableprocess.Rule.Equal) {
-				_ = d // FORGET
+				w.sink.Forget(d.Name)
 			}
 		}
 	}

@@ -27,7 +27,7 @@ type task struct {
 
 var children = map[string]func(context.Context, task) (sample, error){
 	"mysqlcdc": readBinlog, "canal": readBinlogByCanal, "select": selectAll,
-	"maxwell": routeByRouter, "encoding/json": routeByMaps, "inserts": bareInserts, "dimcache": lookUp,
+	"maxwell": routeByRouter, "expressions": routeByExpressions, "encoding/json": routeByMaps, "inserts": bareInserts, "dimcache": lookUp,
 }
 
 // child returns a side that runs one of children in a new process.

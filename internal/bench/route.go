@@ -5,6 +5,8 @@ import (
 	"encoding/json"
 	"fmt"
 	"runtime"
+	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/dimflow/dimflow/broadcast/tableprocess"
@@ -15,16 +17,18 @@ import (
 
 func decodeAndRoute(_ context.Context, r *rig) ([]side, error) {
 	t := task{Rows: r.scaled(1_000_000)}
-	return []side{child("maxwell", "maxwell", t), child("encoding/json", "encoding/json", t)}, nil
+	return []side{child("maxwell", "maxwell", t), child("expressions", "expressions", t), child("encoding/json", "encoding/json", t)}, nil
 }
 
 // mostlyFacts returns messages of which one in 20 is a dimension's, and what those sum to.
-func mostlyFacts(n int) (messages [][]byte, want tally) {
+func mostlyFacts(n int, stored func(user) []string) (messages [][]byte, want tally) {
 	for i := 1; i <= n; i++ {
 		if i%20 == 0 {
 			u := newUser(i)
 			messages = append(messages, u.message("user_info", false))
-			want.addRow(u.dimension())
+			if row := stored(u); row != nil {
+				want.addRow(row)
+			}
 			continue
 		}
 		messages = append(messages, fmt.Appendf(nil, `{"database":"edu","table":"order_detail","type":"insert","ts":1798218821,`+
@@ -35,8 +39,8 @@ func mostlyFacts(n int) (messages [][]byte, want tally) {
 }
 
 // routeAll times a router on one core. The router adds the dimensions' rows to the tally.
-func routeAll(rows int, route func(message []byte, got *tally) error) (sample, error) {
-	messages, want := mostlyFacts(rows)
+func routeAll(rows int, stored func(user) []string, route func(message []byte, got *tally) error) (sample, error) {
+	messages, want := mostlyFacts(rows, stored)
 	runtime.GC()
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
 	var got tally
@@ -51,7 +55,26 @@ func routeAll(rows int, route func(message []byte, got *tally) error) (sample, e
 }
 
 func routeByRouter(_ context.Context, t task) (sample, error) {
-	rules, err := tableprocess.ReadCSV(strings.NewReader(samples.Rules))
+	return routeBy(samples.Rules, t, user.dimension)
+}
+
+// routeByExpressions gives the users' rule a filter that drops one row in a hundred, and two expressions.
+func routeByExpressions(_ context.Context, t task) (sample, error) {
+	columns := strings.NewReplacer("phone_num", "mask(phone_num, 3, 4) AS phone_num", "user_level", "CONCAT('L', user_level * 10) AS user_level")
+	rule := fmt.Sprintf("source_table;sink_table;sink_columns;sink_where\nuser_info;dim_user_info;%s;status = '1001' AND id %% 2000 <> 0 AND email NOT LIKE 'test%%'",
+		columns.Replace(strings.Join(dimColumns, ",")))
+	return routeBy(rule, t, func(u user) []string {
+		if id, _ := strconv.Atoi(u.id()); id%2000 == 0 {
+			return nil
+		}
+		row, phone, level := u.dimension(), slices.Index(dimColumns, "phone_num"), slices.Index(dimColumns, "user_level")
+		row[phone], row[level] = row[phone][:3]+"****"+row[phone][7:], "L"+row[level]+"0"
+		return row
+	})
+}
+
+func routeBy(csv string, t task, stored func(user) []string) (sample, error) {
+	rules, err := tableprocess.ReadCSV(strings.NewReader(csv))
 	if err != nil {
 		return sample{}, err
 	}
@@ -62,7 +85,7 @@ func routeByRouter(_ context.Context, t task) (sample, error) {
 	decoder, wanted := maxwell.NewDecoder(maxwell.DecoderConfig{}), router.Wants
 	var changes, routed []cdc.Change
 	var rows cdc.RowBuilder
-	return routeAll(t.Rows, func(message []byte, got *tally) (err error) {
+	return routeAll(t.Rows, stored, func(message []byte, got *tally) (err error) {
 		if changes, err = decoder.Decode(changes[:0], message, wanted); err != nil || len(changes) == 0 {
 			return err
 		}
@@ -76,7 +99,7 @@ func routeByRouter(_ context.Context, t task) (sample, error) {
 
 func routeByMaps(_ context.Context, t task) (sample, error) {
 	rules := map[any][]string{"user_info": dimColumns}
-	return routeAll(t.Rows, func(text []byte, got *tally) error {
+	return routeAll(t.Rows, user.dimension, func(text []byte, got *tally) error {
 		var message map[string]any
 		if err := json.Unmarshal(text, &message); err != nil {
 			return err

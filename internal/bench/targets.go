@@ -41,6 +41,7 @@ var targets = []target{
 	{"Kafka to Phoenix, distinct keys", "PhoenixLimit", "phoenix", "dimsink", "limit", rate, 0.9},
 	{"Kafka to Phoenix, 1,000 hot keys", "Flink, a commit a row", "hot-keys", "dimsink", "flink", rate, 200},
 	{"Decode and route on one core, 95% facts", "encoding/json into maps", "route", "maxwell", "encoding/json", rate, 10},
+	{"The same, with a filter and two expressions", "a plain rule", "route", "expressions", "maxwell", rate, 0.7},
 	{"A file into SQLite", "bare prepared inserts", "sqlite", "dimsink", "inserts", rate, 0.8},
 	{"One change to a fresh lookup, p99", "bare Phoenix write and read", "latency", "dimsink", "phoenix", p99, 3},
 	{"One change to a fresh lookup, p99", "the same, kept prepared", "latency", "dimsink", "phoenix-kept", p99, 3},

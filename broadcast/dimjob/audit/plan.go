@@ -90,7 +90,7 @@ func (p *planner) planTable(ctx context.Context, table dim.Table) error {
 	p.plan.Statements = append(p.plan.Statements, without(statements, p.plan.Statements)...)
 	for _, name := range p.secrets(p.router.Dimension(table.Name)) {
 		p.warn(table.Name, "%s looks like a secret, and would be copied to the store and the cache: "+
-			"take it out of sink_columns unless a reader needs it, or put mask() or hmac() around it", name)
+			"take it out of sink_columns unless a reader needs it", name)
 	}
 	return p.checkColumns(ctx, table)
 }

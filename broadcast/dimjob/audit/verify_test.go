@@ -94,8 +94,10 @@ func TestTwoDatabasesAreVerifiedAsTheirUnion(t *testing.T) {
 	r.mysql.create("shard_b.user", "id,name,level", "2,bob,1", "3,b,1", "4,b,1", "5,b,1", "6,b,1")
 	r.mysql.create("test.user", "id,name,level", "7,test,1", "8,test,1")
 	r.putUsers("1,ann,1", "2,bob,1", "3,b,1", "4,neither,1", "7,test,1")
-	assert.Equal(t, []string{"different DIM_USER 4 NAME", "extra DIM_USER 7", "missing DIM_USER 5", "missing DIM_USER 6"}, r.verify().list())
-	r.repairAll()
+	duplicates := []string{"duplicate DIM_USER 3", "duplicate DIM_USER 4", "duplicate DIM_USER 5"}
+	assert.ElementsMatch(t, append(duplicates, "different DIM_USER 4 NAME", "extra DIM_USER 7", "missing DIM_USER 5", "missing DIM_USER 6"), r.verify().list())
+	assert.Contains(t, r.repair()[duplicates[0]].Cause, "source_database()")
+	assert.Equal(t, duplicates, r.verify().list())
 }
 
 func TestTwoRulesAreVerifiedAsTheirUnion(t *testing.T) {
