@@ -53,12 +53,12 @@ func TestTallyCatchesFaults(t *testing.T) {
 }
 
 func TestRoutersAgreeWithTheInput(t *testing.T) {
-	for _, name := range []string{"maxwell", "encoding/json"} {
+	for _, name := range []string{"maxwell", "expressions", "encoding/json"} {
 		s, err := children[name](t.Context(), task{Rows: 1000})
 		require.NoError(t, err, name)
 		assert.Equal(t, 1000, s.Rows)
 	}
-	_, err := routeAll(1000, func([]byte, *tally) error { return nil })
+	_, err := routeAll(1000, user.dimension, func([]byte, *tally) error { return nil })
 	assert.ErrorContains(t, err, "wrong output")
 }
 
