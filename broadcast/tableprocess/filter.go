@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/dimflow/dimflow/broadcast/tableprocess/internal/rowexpr"
 	"github.com/dimflow/dimflow/cdc"
+	"github.com/dimflow/dimflow/internal/rowexpr"
 )
 
 var errPartial = errors.New("the update lacks columns that sink_where or an expression needs, or that a row needs to enter the filter: " +

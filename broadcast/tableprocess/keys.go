@@ -5,9 +5,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/dimflow/dimflow/broadcast/tableprocess/internal/rowexpr"
 	"github.com/dimflow/dimflow/cdc"
 	"github.com/dimflow/dimflow/cdc/dim"
+	"github.com/dimflow/dimflow/internal/rowexpr"
 )
 
 // Keys returns, for each dimension that a row change is about, a change that

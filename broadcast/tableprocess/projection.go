@@ -7,9 +7,9 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/dimflow/dimflow/broadcast/tableprocess/internal/rowexpr"
 	"github.com/dimflow/dimflow/cdc"
 	"github.com/dimflow/dimflow/cdc/dim"
+	"github.com/dimflow/dimflow/internal/rowexpr"
 )
 
 // What a dimension's column gets, where that is not a source column's value.

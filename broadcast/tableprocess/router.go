@@ -7,9 +7,9 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/dimflow/dimflow/broadcast/tableprocess/internal/rowexpr"
 	"github.com/dimflow/dimflow/cdc"
 	"github.com/dimflow/dimflow/cdc/dim"
+	"github.com/dimflow/dimflow/internal/rowexpr"
 	"github.com/dimflow/dimflow/internal/util/rowkey"
 )
 

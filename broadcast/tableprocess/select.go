@@ -5,8 +5,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/dimflow/dimflow/broadcast/tableprocess/internal/rowexpr"
 	"github.com/dimflow/dimflow/cdc"
+	"github.com/dimflow/dimflow/internal/rowexpr"
 )
 
 // star is the item of sink_columns that stands for all of the source's columns.

@@ -15,10 +15,10 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/dimflow/dimflow/broadcast/tableprocess/internal/rowexpr"
 	"github.com/dimflow/dimflow/cdc"
 	"github.com/dimflow/dimflow/cdc/dim"
 	"github.com/dimflow/dimflow/cdc/mysqlcdc"
+	"github.com/dimflow/dimflow/internal/rowexpr"
 	"github.com/dimflow/dimflow/internal/testenv"
 	"github.com/dimflow/dimflow/maxwell"
 )
