@@ -29,7 +29,7 @@ func (r *rig) auditor(rule tableprocess.Rule) *audit.Auditor {
 	return auditor
 }
 
-func (r *rig) repair(rule tableprocess.Rule) (found []audit.Problem) {
+func (r *rig) problemsRepaired(rule tableprocess.Rule) (found []audit.Problem) {
 	require.NoError(r.t, r.auditor(rule).Repair(r.t.Context(), nil, func(f audit.Finding) error { found = append(found, f.Problem); return nil }))
 	return found
 }
@@ -66,7 +66,7 @@ func TestAFilterAndAComputedKeyEqualMySQLsSelect(t *testing.T) {
 
 	testenv.Exec(t, db.DB, `UPDATE t_a SET status = 0 WHERE status = 1 LIMIT 1; DELETE FROM t_a WHERE status = 1 LIMIT 1;
 		UPDATE t_b SET b = 99 WHERE status = 1 LIMIT 1; INSERT INTO t_b VALUES (50, 1, 1, 1), (51, 0, 1, 1)`)
-	assert.ElementsMatch(t, []audit.Problem{audit.Extra, audit.Extra, audit.Different, audit.Missing}, r.repair(theRule))
+	assert.ElementsMatch(t, []audit.Problem{audit.Extra, audit.Extra, audit.Different, audit.Missing}, r.problemsRepaired(theRule))
 	assert.Equal(t, want(), dimtest.Lines(r.Store, "dim_t"))
 }
 
@@ -177,12 +177,12 @@ func TestShardsWhoseIDsCollideAreReported(t *testing.T) {
 
 	runOnce(r, db, t.TempDir(), theRule)
 	assert.Regexp(t, `several source rows have one key.*source_table\(\).* keys=1`, r.log.String())
-	assert.Equal(t, []audit.Problem{audit.Duplicate}, r.repair(theRule))
+	assert.Equal(t, []audit.Problem{audit.Duplicate}, r.problemsRepaired(theRule))
 
 	theRule.SinkTable, theRule.Columns, theRule.Key = "dim_apart", []string{"id", "source_table() AS tbl"}, []string{"tbl", "id"}
 	runOnce(r, db, t.TempDir(), theRule)
 	assert.Equal(t, "ID=1 TBL=t_0;ID=2 TBL=t_0;ID=1 TBL=t_1", r.rows("dim_apart"))
-	assert.Empty(t, r.repair(theRule))
+	assert.Empty(t, r.problemsRepaired(theRule))
 
 	theRule.SourceTable = "t_1*"
 	runOnce(r, db, t.TempDir(), theRule)
