@@ -1,12 +1,15 @@
 package cdc
 
-import "context"
+import (
+	"context"
+	"slices"
+)
 
 // Claim is the share of a stream that one reader has for a time. It must not
 // be modified.
 type Claim struct {
 	// Job names the position that the source keeps, such as a Kafka group and its
-	// topic. It is the same for every instance and run that shares the position,
+	// first topic. It is the same for every instance and run that shares the position,
 	// and empty if the position ends with the process.
 	Job string
 
@@ -17,13 +20,27 @@ type Claim struct {
 	// and reports [OpUnlogged] changes.
 	Direct bool
 
+	// Topics are those that a Kafka source reads, whichever reader has their partitions.
+	Topics []string
+
 	// Parts are this reader's, in the order of their indexes.
 	Parts []Part
 }
 
+// Index returns the index of the part that a position is in, whichever reader has
+// it. It returns false for a topic that is not in the stream.
+func (c *Claim) Index(p Position) (int32, bool) {
+	if len(c.Topics) == 0 {
+		return p.Partition, true
+	}
+	place := slices.Index(c.Topics, p.Name)
+	return int32(place)<<20 + p.Partition, place >= 0
+}
+
 // Part is a Kafka partition, or the whole of a binlog, as a reader took it up.
 type Part struct {
-	Index int32 // from 0, and a Position's Partition
+	// Index counts from 0, and is a Position's Partition. Each topic before its own adds 1<<20.
+	Index int32
 
 	// Start is the position of the first record to come under the claim.
 	Start Position

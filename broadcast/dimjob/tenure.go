@@ -50,7 +50,7 @@ func (t *tenure) hold(ctx context.Context, batch *cdc.Batch, set *ruleSet) (clai
 	if claim.Job != "" && len(claim.Parts) > 0 {
 		t.lease, t.fence = batch.Lease, &dim.Fence{Lease: batch.Lease}
 		for _, part := range claim.Parts {
-			t.fence.Shares = append(t.fence.Shares, fmt.Sprintf("%s/%d", claim.Job, part.Index))
+			t.fence.Shares = append(t.fence.Shares, share(claim, part))
 		}
 	}
 	if err := t.begin(t.writing(ctx), claim, set); err != nil {
@@ -58,6 +58,14 @@ func (t *tenure) hold(ctx context.Context, batch *cdc.Batch, set *ruleSet) (clai
 	}
 	t.claim = claim
 	return claim, true, nil
+}
+
+// share names a part for a fence, in a way that an edit of the list of topics does not change.
+func share(claim *cdc.Claim, part cdc.Part) string {
+	if len(claim.Topics) > 0 && part.Start.Name != claim.Topics[0] {
+		return fmt.Sprintf("%s/%s/%d", claim.Job, part.Start.Name, part.Start.Partition)
+	}
+	return fmt.Sprintf("%s/%d", claim.Job, part.Index)
 }
 
 func (t *tenure) begin(ctx context.Context, claim *cdc.Claim, set *ruleSet) error {
@@ -121,7 +129,7 @@ func (t *tenure) witness(set *ruleSet, routed []cdc.Change) {
 	noted := map[int32]bool{}
 	for i, last := len(routed)-1, int32(-1); i >= 0 && len(noted) < len(t.claim.Parts); i-- {
 		c := &routed[i]
-		if part := c.Position.Partition; part != last && c.Op != cdc.OpDelete && !noted[part] {
+		if part, _ := t.claim.Index(c.Position); part != last && c.Op != cdc.OpDelete && !noted[part] {
 			key := dim.Key(c.After)
 			for i := range key {
 				key[i] = strings.Clone(key[i])

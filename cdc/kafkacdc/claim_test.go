@@ -71,7 +71,7 @@ func receipts(t *testing.T) {
 	selection := cdc.Selection{Receipt: func(part int32) string { return receipt + string('0'+part) }}
 	source := selecting(k.source(), selection)
 	first := read(t, source, 2)
-	require.Equal(t, &cdc.Claim{Job: "kafka:" + k.name + "/" + k.name, Total: 2, Parts: []cdc.Part{
+	require.Equal(t, &cdc.Claim{Job: "kafka:" + k.name + "/" + k.name, Total: 2, Topics: []string{k.name}, Parts: []cdc.Part{
 		{Start: k.position(0, 1), Resumed: true, Receipt: "another's 学科"}, {Index: 1, Start: k.position(1, 0)},
 	}}, first.Claim)
 	require.Equal(t, []cdc.Position{k.position(0, 3)}, first.Reached)

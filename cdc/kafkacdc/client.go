@@ -28,6 +28,8 @@ const (
 	knownTopicPatience   = 30 * time.Second // it was there, and a broker may be starting
 )
 
+const topicNameRule = "must be 1 to 249 letters, digits, dots, hyphens and underscores"
+
 var topicName = regexp.MustCompile(`^[a-zA-Z0-9._-]{1,249}$`)
 
 // endpoint is what the configs have in common.
@@ -46,7 +48,7 @@ func (e *endpoint) init(config string) error {
 		return fmt.Errorf("kafkacdc: %s.Brokers must list at least one host:port, and no empty one", config)
 	}
 	if !topicName.MatchString(e.topic) {
-		return fmt.Errorf("kafkacdc: %s.Topic must be 1 to 249 letters, digits, dots, hyphens and underscores", config)
+		return fmt.Errorf("kafkacdc: %s.Topic %s", config, topicNameRule)
 	}
 	return nil
 }
@@ -124,6 +126,12 @@ func isExpelled(err error) bool {
 	return errors.Is(err, kerr.UnknownMemberID) || errors.Is(err, kerr.IllegalGeneration)
 }
 
+// unknownTopicError says which of several topics a broker does not know.
+type unknownTopicError string
+
+func (e unknownTopicError) Error() string { return "the broker does not know topic " + string(e) }
+func (unknownTopicError) Unwrap() error   { return kerr.UnknownTopicOrPartition }
+
 // missingTopic tells a topic that is missing from one that a broker has yet to hear of.
 type missingTopic struct {
 	patience time.Duration
@@ -140,6 +148,9 @@ func (a *missingTopic) classify(topic string, err error) error {
 	}
 	if a.since.IsZero() {
 		a.since = time.Now()
+	}
+	if unknown, named := errors.AsType[unknownTopicError](err); named {
+		topic = string(unknown)
 	}
 	err = fmt.Errorf("topic %s does not exist: check its name, or create it", topic)
 	if time.Since(a.since) < a.patience {

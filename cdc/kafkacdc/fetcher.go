@@ -48,9 +48,9 @@ func (f *fetcher) poll(ctx context.Context) kgo.Fetches {
 	defer f.kafka.client.AllowRebalance()
 	fetches := f.kafka.client.PollRecords(poll, batcher.MaxRows)
 	var back map[int32]kgo.EpochOffset
-	s.update(func() { back = s.progress.accept(fetches) })
+	s.update(func() { back = s.progress.accept(f.kafka.topics, fetches) })
 	if len(back) > 0 {
-		f.kafka.client.SetOffsets(map[string]map[int32]kgo.EpochOffset{f.kafka.topic: back})
+		f.kafka.client.SetOffsets(byTopic(f.kafka.topics, back))
 	}
 	return fetches
 }
@@ -69,16 +69,17 @@ func (f *fetcher) judge(failure kgo.FetchError) error {
 	case errors.Is(err, context.Canceled):
 		return nil
 	case errors.Is(err, kerr.UnknownTopicID):
-		return f.kafka.lostRecords(allPartitions, "the topic was deleted")
+		return f.kafka.lostTopic(failure.Topic, "topic "+failure.Topic+" was deleted")
 	case truncated, errors.Is(err, kerr.OffsetOutOfRange):
-		return f.kafka.lostRecords(failure.Partition, fmt.Sprintf("partition %d: %v", failure.Partition, err))
+		id := f.kafka.topics.id(failure.Topic, failure.Partition)
+		return f.kafka.lostRecords(id, fmt.Sprintf("%s: %v", f.kafka.topics.describe(id), err))
 	case tooLarge:
 		return fmt.Errorf("raise kgo.MaxDecompressBatchBytes, or have the producer send smaller batches: %w", err)
 	case network, hungUp, kgo.IsRetryableBrokerErr(err), kerr.IsRetriable(err) && !errors.Is(err, kerr.CorruptMessage):
 		f.kafka.logger.Warn("cannot fetch from Kafka; retrying", "partition", failure.Partition, "error", err)
 		return nil
 	default:
-		return fmt.Errorf("%s partition %d: %w", f.kafka.topic, failure.Partition, err)
+		return fmt.Errorf("%s partition %d: %w", failure.Topic, failure.Partition, err)
 	}
 }
 

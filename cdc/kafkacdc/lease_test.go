@@ -115,7 +115,7 @@ func TestALeaseContextReadsTheClockItself(t *testing.T) {
 		require.NoError(t, lease.Err())
 		time.Sleep(time.Nanosecond) // No timer runs, as in a process that was frozen.
 		require.Error(t, lease.Err())
-		require.Equal(t, map[int32]kgo.EpochOffset{0: {Offset: 5}}, s.progress.accept(nil))
+		require.Equal(t, map[int32]kgo.EpochOffset{0: {Offset: 5}}, s.progress.accept(nil, nil))
 		require.EqualValues(t, 1, s.stats.Revocations)
 	})
 }

@@ -2,22 +2,28 @@ package kafkacdc
 
 import (
 	"fmt"
+	"maps"
 	"math"
+	"slices"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 )
 
-const allPartitions = -1
-
 // lossError is for records that are due and that Kafka no longer has. It matches
 // kerr.OffsetOutOfRange, which is never retried.
 type lossError struct {
-	partition           int32 // or allPartitions, if the topic was made anew
+	id                  int32
+	whole               bool // the topic was made anew, so all its partitions are lost
 	topic, group, cause string
 }
 
-func (t *topicClient) lostRecords(partition int32, cause string) error {
-	return &lossError{partition: partition, topic: t.topic, group: t.group, cause: cause}
+func (t *topicClient) lostRecords(id int32, cause string) error {
+	topic, _ := t.topics.split(id)
+	return &lossError{id: id, topic: topic, group: t.group, cause: cause}
+}
+
+func (t *topicClient) lostTopic(topic, cause string) error {
+	return &lossError{id: t.topics.id(topic, 0), whole: true, topic: topic, group: t.group, cause: cause}
 }
 
 func (e *lossError) Error() string {
@@ -43,10 +49,10 @@ type loss struct {
 }
 
 // losses returns what an error means for each partition that it is about.
-func (e *lossError) losses(p *progress) map[int32]loss {
+func (e *lossError) losses(p *progress, known offsets) map[int32]loss {
 	found := map[int32]loss{}
-	for id := range int32(p.total) {
-		if e.partition != id && e.partition != allPartitions {
+	for _, id := range slices.AppendSeq(slices.Collect(maps.Keys(known)), maps.Keys(p.owned)) {
+		if id != e.id && (!e.whole || id/topicStride != e.id/topicStride) {
 			continue
 		}
 		found[id] = loss{cause: e.cause, from: math.MaxInt64}

@@ -29,17 +29,17 @@ func (m *member) onAssigned(_ context.Context, c *kgo.Client, added map[string][
 	m.failingSince.Store(nil)
 	m.state.update(func() {
 		m.state.lease.join(id)
-		m.state.progress.assign(added[m.kafka.topic])
+		m.state.progress.assign(m.kafka.topics.ids(added))
 	})
-	if len(added[m.kafka.topic]) > 0 {
-		m.kafka.logger.Info("partitions were assigned", "partitions", added[m.kafka.topic])
+	if len(m.kafka.topics.ids(added)) > 0 {
+		m.kafka.logger.Info("partitions were assigned", "partitions", added)
 	}
 }
 
 // onRevoked holds partitions back until all that was delivered is committed.
 // Failing that it ends the lease, and waits for the reader's write to return.
 func (m *member) onRevoked(ctx context.Context, _ *kgo.Client, revoked map[string][]int32) {
-	s, ids := m.state, revoked[m.kafka.topic]
+	s, ids := m.state, m.kafka.topics.ids(revoked)
 	if len(ids) == 0 {
 		return
 	}
@@ -54,7 +54,7 @@ func (m *member) onRevoked(ctx context.Context, _ *kgo.Client, revoked map[strin
 		}
 		s.progress.drop(ids)
 		if s.lease.handingOver = false; s.err == nil {
-			m.kafka.logger.Info("partitions were handed over", "partitions", ids)
+			m.kafka.logger.Info("partitions were handed over", "partitions", revoked)
 		}
 	})
 }

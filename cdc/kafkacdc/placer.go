@@ -24,12 +24,18 @@ type placer struct {
 
 // onOffsets places the partitions that the group has assigned.
 func (p *placer) onOffsets(ctx context.Context, assigned map[string]map[int32]kgo.Offset) (map[string]map[int32]kgo.Offset, error) {
+	var ids []int32
+	for topic, partitions := range assigned {
+		for partition := range partitions {
+			ids = append(ids, p.kafka.topics.id(topic, partition))
+		}
+	}
 	err := p.kafka.request(ctx, "find the group's offsets in Kafka", func(ctx context.Context) error {
-		placed, err := p.place(ctx, slices.Collect(maps.Keys(assigned[p.kafka.topic])))
+		placed, err := p.place(ctx, ids)
 		if isExpelled(err) {
 			return err
 		}
-		maps.Copy(assigned[p.kafka.topic], placed)
+		maps.Copy(assigned, byTopic(p.kafka.topics, placed))
 		return classify(err)
 	})
 	if err != nil && ctx.Err() == nil && !isExpelled(err) {
@@ -71,8 +77,9 @@ func (p *placer) place(ctx context.Context, ids []int32) (map[int32]kgo.Offset, 
 	return placed, err
 }
 
-// survey is what Kafka says of a topic when partitions are taken up.
+// survey is what Kafka says of the topics when partitions are taken up.
 type survey struct {
+	topics               topics
 	stored               map[int32]commit
 	first                offsets // where Startup puts a partition that has no commit
 	starts, stable, ends offsets // of the log
@@ -90,7 +97,8 @@ func (s *survey) start(id int32, lost loss) *partition {
 	case !resumed:
 		part.committed.Offset = s.first[id]
 	case stored.Offset < s.starts[id] || stored.Offset > s.ends[id]:
-		part.gap = fmt.Sprintf("in partition %d the group is at offset %d, and the log runs from %d to %d", id, stored.Offset, s.starts[id], s.ends[id])
+		part.gap = fmt.Sprintf("in %s the group is at offset %d, and the log runs from %d to %d",
+			s.topics.describe(id), stored.Offset, s.starts[id], s.ends[id])
 	default:
 		part.committed, part.resumed = stored, true
 	}
@@ -98,7 +106,7 @@ func (s *survey) start(id int32, lost loss) *partition {
 }
 
 func (p *placer) survey(ctx context.Context, ids []int32) (_ *survey, err error) {
-	s, kafka := &survey{stored: p.carried}, p.kafka
+	s, kafka := &survey{topics: p.kafka.topics, stored: p.carried}, p.kafka
 	if kafka.group != "" {
 		if s.stored, err = kafka.groupOffsets(ctx); err != nil {
 			return nil, err
@@ -113,7 +121,7 @@ func (p *placer) survey(ctx context.Context, ids []int32) (_ *survey, err error)
 	if s.ends, err = kafka.list(ctx, kafka.admin.ListEndOffsets); err != nil {
 		return nil, err
 	}
-	if slices.ContainsFunc(ids, func(id int32) bool { return int(id) >= len(s.starts) }) {
+	if slices.ContainsFunc(ids, func(id int32) bool { _, listed := s.starts[id]; return !listed }) {
 		return nil, kerr.UnknownTopicOrPartition
 	}
 	if s.first, err = p.firstOffsets(ctx, s); err != nil {

@@ -29,13 +29,13 @@ type partition struct {
 // progress follows records from their fetch to their commit. It does no I/O.
 type progress struct {
 	owned      map[int32]*partition
-	queue      []*kgo.Record
+	queue      []*kgo.Record // each with its partition's id as its Partition
 	queueBytes int
 
 	// rewinding says that franz-go is ahead of the queue, and must be set back.
 	rewinding bool
 
-	total int // of the topic's partitions
+	total int // of all the topics' partitions
 	ends  endsHistory
 
 	stops     offsets // where Once ends; nil otherwise
@@ -71,13 +71,13 @@ func (p *progress) place(id int32, part *partition, total int) {
 
 func (p *progress) allPlaced() bool { return p.reached(nil) }
 
-// claim describes the partitions from the next record on. first is a position in the topic.
-func (p *progress) claim(job string, first cdc.Position) *cdc.Claim {
-	claim := &cdc.Claim{Job: job, Total: p.total}
+// claim describes the partitions from the next record on.
+func (p *progress) claim(job string, topics topics) *cdc.Claim {
+	claim := &cdc.Claim{Job: job, Total: p.total, Topics: topics}
 	for _, id := range slices.Sorted(maps.Keys(p.owned)) {
 		part := p.owned[id]
 		part.claimed, part.reported = true, part.delivered.Offset
-		first.Partition, first.Offset = id, part.delivered.Offset
+		first := topics.position(id, part.delivered.Offset)
 		resumed := part.resumed && part.delivered == part.committed.EpochOffset
 		claim.Parts = append(claim.Parts, cdc.Part{Index: id, Start: first, Resumed: resumed, Receipt: part.committed.receipt, Gap: part.gap})
 	}
@@ -101,9 +101,11 @@ func (p *progress) hasRoom() bool {
 
 // accept queues fetched records or, if they are from before a rewind, returns
 // the offsets to go back to.
-func (p *progress) accept(fetches kgo.Fetches) (back map[int32]kgo.EpochOffset) {
+func (p *progress) accept(topics topics, fetches kgo.Fetches) (back map[int32]kgo.EpochOffset) {
 	if !p.rewinding {
-		fetches.EachPartition(func(f kgo.FetchTopicPartition) { p.enqueue(f.Partition, f.Records, f.LastStableOffset) })
+		fetches.EachPartition(func(f kgo.FetchTopicPartition) {
+			p.enqueue(topics.id(f.Topic, f.Partition), f.Records, f.LastStableOffset)
+		})
 		return nil
 	}
 	p.rewinding, back = false, map[int32]kgo.EpochOffset{}
@@ -128,6 +130,7 @@ func (p *progress) enqueue(id int32, records []*kgo.Record, end int64) {
 			return
 		}
 		if r.Offset >= part.queued {
+			r.Partition = id
 			p.queue = append(p.queue, r)
 			p.queueBytes += len(r.Key) + len(r.Value)
 			part.queued = r.Offset + 1

@@ -26,7 +26,7 @@ func placed(n int32) *progress {
 	for id := range n {
 		p.place(id, new(partition), int(n))
 	}
-	p.claim("", cdc.Position{})
+	p.claim("", topics{"t"})
 	return p
 }
 
@@ -46,7 +46,7 @@ func TestProgressCommitsOnlyWhatIsDelivered(t *testing.T) {
 	p.dequeue(1)
 	p.rewind()
 	stale := kgo.Fetches{{Topics: []kgo.FetchTopic{{Partitions: []kgo.FetchPartition{{Records: records(0, 3)}}}}}}
-	require.Equal(t, map[int32]kgo.EpochOffset{0: {Offset: 2}}, p.accept(stale))
+	require.Equal(t, map[int32]kgo.EpochOffset{0: {Offset: 2}}, p.accept(topics{"t"}, stale))
 	require.Empty(t, p.queue)
 	require.Empty(t, p.uncommitted(nil))
 	require.Zero(t, p.queueBytes)
@@ -69,11 +69,11 @@ func TestProgressCommitsNoPartitionThatTheReaderHasNotSeen(t *testing.T) {
 	p := placed(1)
 	p.place(1, &partition{committed: commitAt(7, ""), gap: "lost"}, 2)
 	require.Equal(t, map[int32]commit{0: commitAt(0, "r")}, p.uncommitted(map[int32]string{0: "r"}))
-	require.Equal(t, "lost", p.claim("", cdc.Position{}).Parts[1].Gap)
+	require.Equal(t, "lost", p.claim("", topics{"t"}).Parts[1].Gap)
 	due := p.uncommitted(nil)
 	require.Equal(t, map[int32]commit{1: commitAt(7, "")}, due)
 	p.commit(due)
-	require.Equal(t, cdc.Part{Index: 1, Start: cdc.Position{Partition: 1, Offset: 7}, Resumed: true}, p.claim("", cdc.Position{}).Parts[1])
+	require.Equal(t, cdc.Part{Index: 1, Start: topics{"t"}.position(1, 7), Resumed: true}, p.claim("", topics{"t"}).Parts[1])
 }
 
 // The topic gains a record a second, and the reader stays the same way behind.
@@ -113,7 +113,7 @@ func TestWhereAPartitionStarts(t *testing.T) {
 		"a loss, and our own late commit":    {stored: 14, lost: cut, start: 10, gap: cut.cause},
 		"a loss, and a later owner's commit": {stored: 17, lost: cut, start: 17, resumed: true},
 	} {
-		s := survey{stored: map[int32]commit{}, first: offsets{0: 15}, starts: offsets{0: 10}, ends: offsets{0: 20}}
+		s := survey{topics: topics{"t"}, stored: map[int32]commit{}, first: offsets{0: 15}, starts: offsets{0: 10}, ends: offsets{0: 20}}
 		if test.stored >= 0 {
 			s.stored[0] = commitAt(test.stored, "")
 		}

@@ -23,12 +23,13 @@ type session struct {
 }
 
 // newSession does not connect. It needs the lock, once others can reach the state.
-func newSession(e endpoint, config SourceConfig, shared *state) (_ *session, err error) {
-	kafka := &topicClient{endpoint: e, group: config.Group}
+func newSession(e endpoint, topics topics, config SourceConfig, shared *state) (_ *session, err error) {
+	kafka := &topicClient{endpoint: e, topics: topics, group: config.Group}
 	placer := &placer{kafka: kafka, state: shared, startup: config.Startup}
 	s := &session{kafka: kafka, member: &member{kafka: kafka, state: shared}}
 	s.fetcher = &fetcher{kafka: kafka, state: shared, sessionFailed: s.member.sessionFailed}
 	s.watcher = &watcher{kafka: kafka, state: shared, placer: placer, once: config.Once, missing: missingTopic{patience: newTopicPatience}}
+	s.watcher.topicIDs = map[string]kadm.TopicID{}
 
 	sizer := new(fetchSizer)
 	defaults := []kgo.Opt{kgo.FetchMaxBytes(firstFetchSize), kgo.FetchMaxWait(500 * time.Millisecond), kgo.MaxDecompressBatchBytes(128 << 20)}
@@ -82,7 +83,7 @@ func (s *session) start() {
 		s.workers.Go(func() { s.fetcher.run(ctx) })
 		if s.kafka.group != "" {
 			s.workers.Go(func() { s.member.heartbeat(ctx) })
-			s.kafka.client.AddConsumeTopics(s.kafka.topic)
+			s.kafka.client.AddConsumeTopics(s.kafka.topics...)
 		}
 	})
 	s.workers.Go(func() { s.watcher.run(ctx, consume) })
@@ -102,13 +103,13 @@ func (s *session) close() {
 // Only a new client is sure to know nothing of a topic that was made anew. It needs the lock.
 func (s *session) successor(config SourceConfig, shared *state) (*session, error) {
 	config.Startup = StartEarliest()
-	next, err := newSession(s.kafka.endpoint, config, shared)
+	next, err := newSession(s.kafka.endpoint, s.kafka.topics, config, shared)
 	if err != nil {
 		return nil, err
 	}
 	next.watcher.missing.patience = knownTopicPatience
-	if shared.broken.partition != allPartitions {
-		next.watcher.topicID = s.watcher.topicID
+	if next.watcher.topicIDs = s.watcher.topicIDs; shared.broken.whole {
+		delete(next.watcher.topicIDs, shared.broken.topic)
 	}
 	next.watcher.placer.carried = map[int32]commit{}
 	for id, part := range shared.progress.owned {

@@ -7,6 +7,7 @@ import (
 	"io"
 	"log/slog"
 	"maps"
+	"strings"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
@@ -21,6 +22,10 @@ type SourceConfig struct {
 
 	// Topic is the topic to read. It must exist.
 	Topic string
+
+	// MoreTopics are read beside Topic, as one stream. They may be added, removed
+	// and reordered from one run to the next: only Topic is in the [cdc.Claim.Job].
+	MoreTopics []string
 
 	// Group is the consumer group, which keeps the offsets and shares out the
 	// partitions. If it is empty, the source reads them all and stores nothing.
@@ -68,13 +73,14 @@ type SourceStats struct {
 	Reachable bool
 }
 
-// Source is a [cdc.Source] and a [cdc.Selector] over a topic. It reads only
+// Source is a [cdc.Source] and a [cdc.Selector] over one or more topics. It reads only
 // records that are committed, and joins its group at the first call of Next.
 //
 // A partition is not handed to another member while anything delivered is
 // uncommitted, unless the [cdc.Batch.Lease] has ended first.
 type Source struct {
 	config  SourceConfig
+	topics  topics
 	state   *state
 	session *session
 	batcher batcher.Batcher
@@ -94,11 +100,18 @@ func NewSource(config SourceConfig) (_ *Source, err error) {
 	if config.Decoder == nil {
 		return nil, errors.New("kafkacdc: SourceConfig.Decoder is required")
 	}
+	topics, err := newTopics(config)
+	if err != nil {
+		return nil, err
+	}
+	if len(topics) > 1 {
+		e.logger = e.logger.With("more_topics", strings.Join(topics[1:], ","))
+	}
 	if config.Group != "" {
 		e.logger = e.logger.With("group", config.Group)
 	}
-	s := &Source{config: config, state: newState(e.logger), batcher: batcher.Batcher{Decoder: config.Decoder}}
-	if s.session, err = newSession(e, config, s.state); err != nil {
+	s := &Source{config: config, topics: topics, state: newState(e.logger), batcher: batcher.Batcher{Decoder: config.Decoder}}
+	if s.session, err = newSession(e, topics, config, s.state); err != nil {
 		return nil, err
 	}
 	return s, nil
@@ -179,7 +192,7 @@ func (s *Source) newClaim() {
 	if s.config.Group != "" {
 		job = "kafka:" + s.config.Group + "/" + s.config.Topic
 	}
-	s.claim = s.state.progress.claim(job, cdc.Position{Medium: cdc.InTopic, Name: s.config.Topic})
+	s.claim = s.state.progress.claim(job, s.topics)
 	s.batcher.Rewind() // A record that is partly delivered may have gone with its partition.
 	if s.state.progress.backlog() {
 		s.state.lease.use() // Its commit can wait for the records.
@@ -220,7 +233,7 @@ func (s *Source) decode(records []*kgo.Record) (taken, decoded int) {
 		if len(r.Value) == 0 || r.Attrs.IsControl() {
 			continue
 		}
-		if !s.batcher.Add(r.Value, cdc.Position{Medium: cdc.InTopic, Name: s.config.Topic, Partition: r.Partition, Offset: r.Offset}) {
+		if !s.batcher.Add(r.Value, s.topics.position(r.Partition, r.Offset)) {
 			break
 		}
 		decoded++

@@ -24,7 +24,8 @@ type state struct {
 	err      error         // final
 	stats    SourceStats
 
-	heals, receipts bool // of the reader's selection
+	heals, receipts bool    // of the reader's selection
+	partitions      offsets // the last ends, which outlast a session
 	losses          map[int32]loss
 	broken          *lossError // why the session must be replaced, or nil
 }
@@ -74,10 +75,10 @@ func (s *state) fail(err error) {
 			s.err = cmp.Or(s.err, fmt.Errorf("read from Kafka: %w", err))
 			return
 		}
-		if s.broken == nil || s.broken.partition != allPartitions {
+		if s.broken == nil || !s.broken.whole {
 			s.broken = lost
 		}
-		for id, l := range lost.losses(&s.progress) {
+		for id, l := range lost.losses(&s.progress, s.partitions) {
 			l.to = max(l.to, s.losses[id].to) // An earlier account may be from before the rewind.
 			s.losses[id] = l
 		}

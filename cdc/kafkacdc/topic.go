@@ -3,6 +3,7 @@ package kafkacdc
 import (
 	"cmp"
 	"context"
+	"errors"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -19,9 +20,10 @@ type commit struct {
 	receipt string // the offset's metadata, whoever wrote it
 }
 
-// topicClient makes a source's requests about its topic and its group.
+// topicClient makes a source's requests about its topics and its group.
 type topicClient struct {
 	endpoint
+	topics topics
 	group  string
 	client *client
 	admin  *kadm.Client
@@ -29,13 +31,15 @@ type topicClient struct {
 
 // list calls one of kadm's List methods.
 func (t *topicClient) list(ctx context.Context, ask func(context.Context, ...string) (kadm.ListedOffsets, error)) (offsets, error) {
-	list, err := ask(ctx, t.topic)
+	list, err := ask(ctx, t.topics...)
 	found := offsets{}
-	for id, o := range list[t.topic] {
-		found[id], err = o.Offset, cmp.Or(err, o.Err)
-	}
-	if err == nil && len(found) == 0 {
-		err = kerr.UnknownTopicOrPartition
+	for _, topic := range t.topics {
+		for partition, o := range list[topic] {
+			found[t.topics.id(topic, partition)], err = o.Offset, cmp.Or(err, o.Err)
+		}
+		if err == nil && len(list[topic]) == 0 || errors.Is(err, kerr.UnknownTopicOrPartition) {
+			return nil, unknownTopicError(topic)
+		}
 	}
 	return found, err
 }
@@ -43,9 +47,11 @@ func (t *topicClient) list(ctx context.Context, ask func(context.Context, ...str
 func (t *topicClient) groupOffsets(ctx context.Context) (map[int32]commit, error) {
 	stored, err := t.admin.FetchOffsets(ctx, t.group)
 	found := map[int32]commit{}
-	for id, o := range stored[t.topic] {
-		if err = cmp.Or(err, o.Err); o.At >= 0 {
-			found[id] = commit{kgo.EpochOffset{Epoch: o.LeaderEpoch, Offset: o.At}, o.Metadata}
+	for _, topic := range t.topics {
+		for partition, o := range stored[topic] {
+			if err = cmp.Or(err, o.Err); o.At >= 0 {
+				found[t.topics.id(topic, partition)] = commit{kgo.EpochOffset{Epoch: o.LeaderEpoch, Offset: o.At}, o.Metadata}
+			}
 		}
 	}
 	return found, err
@@ -59,7 +65,7 @@ func (t *topicClient) commit(ctx context.Context, commits map[int32]commit) (fai
 	ctx = kgo.PreCommitFnContext(ctx, func(request *kmsg.OffsetCommitRequest) error {
 		for _, topic := range request.Topics {
 			for i, p := range topic.Partitions {
-				topic.Partitions[i].Metadata = new(commits[p.Partition].receipt)
+				topic.Partitions[i].Metadata = new(commits[t.topics.id(topic.Topic, p.Partition)].receipt)
 			}
 		}
 		return nil
@@ -74,26 +80,27 @@ func (t *topicClient) commit(ctx context.Context, commits map[int32]commit) (fai
 			}
 		}
 	}
-	t.client.CommitOffsetsSync(ctx, map[string]map[int32]kgo.EpochOffset{t.topic: to}, done)
+	t.client.CommitOffsetsSync(ctx, byTopic(t.topics, to), done)
 	return failure
 }
 
 // nextRecord returns an offset such that none from the given one up to it holds a record.
-func (t *topicClient) nextRecord(ctx context.Context, topic kadm.TopicDetail, id int32, from int64) (int64, error) {
-	where, ok := topic.Partitions[id]
+func (t *topicClient) nextRecord(ctx context.Context, details kadm.TopicDetails, id int32, from int64) (int64, error) {
+	name, number := t.topics.split(id)
+	where, ok := details[name].Partitions[number]
 	if !ok || where.Leader < 0 {
 		return 0, kerr.LeaderNotAvailable
 	}
 	partition := kmsg.NewFetchRequestTopicPartition()
-	partition.Partition, partition.FetchOffset, partition.PartitionMaxBytes = id, from, 64<<10
+	partition.Partition, partition.FetchOffset, partition.PartitionMaxBytes = number, from, 64<<10
 	request := kmsg.NewPtrFetchRequest()
 	request.IsolationLevel = 1 // read committed
-	request.Topics = []kmsg.FetchRequestTopic{{Topic: t.topic, TopicID: topic.ID, Partitions: []kmsg.FetchRequestTopicPartition{partition}}}
+	request.Topics = []kmsg.FetchRequestTopic{{Topic: name, TopicID: details[name].ID, Partitions: []kmsg.FetchRequestTopicPartition{partition}}}
 	response, err := request.RequestWith(ctx, t.client.Broker(int(where.Leader)))
 	if err != nil || len(response.Topics) != 1 || len(response.Topics[0].Partitions) != 1 {
 		return from, err
 	}
-	options := kgo.ProcessFetchPartitionOpts{Offset: from, IsolationLevel: kgo.ReadCommitted(), Topic: t.topic, Partition: id}
+	options := kgo.ProcessFetchPartitionOpts{Offset: from, IsolationLevel: kgo.ReadCommitted(), Topic: name, Partition: number}
 	fetched, next := kgo.ProcessFetchPartition(options, &response.Topics[0].Partitions[0], kgo.DefaultDecompressor(), nil)
 	switch {
 	case fetched.Err != nil:

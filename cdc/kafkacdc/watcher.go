@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
-	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/dimflow/dimflow/internal/util/pause"
 )
@@ -24,9 +23,9 @@ type watcher struct {
 	placer *placer
 	once   bool
 
-	missing missingTopic
-	topicID kadm.TopicID
-	stalled offsets // the partitions that were short of their ends at the last check
+	missing  missingTopic
+	topicIDs map[string]kadm.TopicID
+	stalled  offsets // the partitions that were short of their ends at the last check
 }
 
 // run checks until ctx or the stream ends, and calls found after each good check.
@@ -53,16 +52,19 @@ func (w *watcher) check(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	topics, err := w.kafka.admin.ListTopics(ctx, w.kafka.topic)
+	topics, err := w.kafka.admin.ListTopics(ctx, w.kafka.topics...)
 	if err != nil {
 		return err
 	}
 	// In a topic that was deleted and made again, the old offsets may well be in range.
-	topic := topics[w.kafka.topic]
-	if w.topicID = cmp.Or(w.topicID, topic.ID); cmp.Or(topic.ID, w.topicID) != w.topicID {
-		return w.kafka.lostRecords(allPartitions, "the topic has a new id")
+	for name, topic := range topics {
+		first := cmp.Or(w.topicIDs[name], topic.ID)
+		if w.topicIDs[name] = first; cmp.Or(topic.ID, first) != first {
+			return w.kafka.lostTopic(name, "topic "+name+" has a new id")
+		}
 	}
 	w.state.update(func() {
+		w.state.partitions = ends
 		if w.state.progress.observe(topicEnds{asked, ends}, w.once) {
 			w.state.lease.retire()                // The claim's Total has changed.
 			w.kafka.client.ForceMetadataRefresh() // It does not block.
@@ -76,7 +78,7 @@ func (w *watcher) check(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return w.skipEmptyOffsets(ctx, topic)
+	return w.skipEmptyOffsets(ctx, topics)
 }
 
 // takePartitions has a source with no group read those that it does not yet.
@@ -94,7 +96,7 @@ func (w *watcher) takePartitions(ctx context.Context, ends offsets) error {
 	}
 	w.placer.startup = StartEarliest() // A partition that is added later is read whole.
 	w.state.update(func() { w.state.lease.join("the only reader") })
-	w.kafka.client.AddConsumePartitions(map[string]map[int32]kgo.Offset{w.kafka.topic: added})
+	w.kafka.client.AddConsumePartitions(byTopic(w.kafka.topics, added))
 	return nil
 }
 
@@ -117,14 +119,14 @@ func (w *watcher) checkOthers(ctx context.Context) error {
 // skipEmptyOffsets moves on the partitions that have stood still short of their
 // end. What is left of them may be aborted or compacted away, and franz-go passes
 // over that without a word.
-func (w *watcher) skipEmptyOffsets(ctx context.Context, topic kadm.TopicDetail) error {
+func (w *watcher) skipEmptyOffsets(ctx context.Context, topics kadm.TopicDetails) error {
 	before := w.stalled
 	w.state.view(func() { w.stalled = w.state.progress.starved() })
 	for id, from := range w.stalled {
 		if last, ok := before[id]; !ok || last != from {
 			continue
 		}
-		to, err := w.kafka.nextRecord(ctx, topic, id, from)
+		to, err := w.kafka.nextRecord(ctx, topics, id, from)
 		if err != nil {
 			return err
 		}

@@ -136,3 +136,19 @@ func TestABadMessageInKafkaNamesItsOffset(t *testing.T) {
 	assert.Equal(t, "ID=1", store.rows("dim_t"))
 	assert.Equal(t, []int64{0, 1}, []int64{topic.lag(""), letters.lag("")})
 }
+
+func TestATopicThatIsAddedToTheSourceIsReadAndOwesNothing(t *testing.T) {
+	t.Parallel()
+	first, second, store := newTopic(t, testenv.Kafka(t)), newTopic(t, testenv.Kafka(t)), newSQLite(t)
+	first.send(message("t", "insert", `{"id":1}`))
+	second.send(message("t", "insert", `{"id":2}`))
+	args := []string{"-rules", writeFile(t, "rules.csv", oneRule), "-store", store.address, "-once", "-source"}
+	clitest.Command(t, append(args, first.address(""))...).Exits(0)
+	both := strings.Replace(first.address(""), "?", ","+second.name+"?", 1)
+	for _, changes := range []string{"1 changes made", "0 changes made"} {
+		log := clitest.Command(t, append(args, both)...).Exits(0).Stderr()
+		assert.Contains(t, log, changes)
+		assert.NotContains(t, log, "missed changes")
+	}
+	assert.Equal(t, "ID=1;ID=2", store.rows("dim_t"))
+}

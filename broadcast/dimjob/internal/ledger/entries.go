@@ -157,6 +157,25 @@ type Position struct {
 
 func (p Position) id() string { return fmt.Sprintf("~position/%s/%d/%d", p.Job, p.Owned[0], p.Slot) }
 
+// Under returns the entry with its parts as a claim numbers them, and without those
+// of other topics. The job may have had another list of topics when it was written.
+func (p Position) Under(claim *cdc.Claim) Position {
+	if len(claim.Topics) == 0 {
+		return p
+	}
+	owned, parts := p.Owned, p.Parts
+	p.Owned, p.Parts = nil, map[int32]Part{}
+	for was, part := range parts {
+		if index, read := claim.Index(part.Next); read {
+			if p.Parts[index] = part; slices.Contains(owned, was) {
+				p.Owned = append(p.Owned, index)
+			}
+		}
+	}
+	slices.Sort(p.Owned)
+	return p
+}
+
 // Part is the state of one partition, or of a binlog.
 type Part struct {
 	Next cdc.Position

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/dimflow/dimflow/cdc"
 	"github.com/dimflow/dimflow/internal/store/ledgertable"
 )
 
@@ -115,12 +116,12 @@ func (v *View) Positions() []Position {
 	return all(v.volatile, func(Position) bool { return true })
 }
 
-// Parts returns the latest that is known of each part of a job's stream.
-func (v *View) Parts(job string) map[int32]Part {
+// Parts returns the latest that is known of each part of a claim's stream, whoever has it.
+func (v *View) Parts(claim *cdc.Claim) map[int32]Part {
 	parts := map[int32]Part{}
 	for _, p := range v.Positions() {
-		for index, part := range p.Parts {
-			if p.Job == job && part.Flushes >= parts[index].Flushes {
+		for index, part := range p.Under(claim).Parts {
+			if p.Job == claim.Job && part.Flushes >= parts[index].Flushes {
 				parts[index] = part
 			}
 		}

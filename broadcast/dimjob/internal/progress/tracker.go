@@ -62,7 +62,7 @@ type Loss struct {
 func (t *Tracker) Begin(claim cdc.Claim, v *ledger.View) (loss *Loss) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	known := v.Parts(claim.Job)
+	known := v.Parts(&claim)
 	if claim.Job == "" {
 		known = t.parts
 	}
@@ -108,8 +108,10 @@ func skipped(part cdc.Part, last ledger.Part, wasKnown bool, v *ledger.View) *Lo
 		return &Loss{Cause: "Kafka has forgotten the group's offsets", Doubtful: true}
 	}
 	for _, p := range v.Positions() {
-		if other := p.Parts[part.Index].Next; other.Name == part.Start.Name && other.Offset >= part.Start.Offset {
-			return nil // Another group has stored all before it.
+		for _, other := range p.Parts {
+			if at := other.Next; at.Name == part.Start.Name && at.Partition == part.Start.Partition && at.Offset >= part.Start.Offset {
+				return nil // Another group has stored all before it.
+			}
 		}
 	}
 	if part.Start.Offset == 0 || part.Start.Medium == cdc.InFile && part.Start.Offset == 1 {
@@ -140,9 +142,10 @@ func (t *Tracker) Read(batch *cdc.Batch, wrote bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for _, next := range batch.Reached {
-		if part, owned := t.parts[next.Partition]; owned && part.Next != next {
+		index, _ := t.claim.Index(next)
+		if part, owned := t.parts[index]; owned && part.Next != next {
 			part.Next, t.moved = next, true
-			t.parts[next.Partition] = part
+			t.parts[index] = part
 		}
 	}
 	if batch.CurrentAt.After(t.read.currentAt) {
@@ -167,7 +170,7 @@ func (t *Tracker) Witness(index int32, w ledger.Witness) {
 func (t *Tracker) Witnesses(v *ledger.View) (all []ledger.Witness) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	parts := v.Parts(t.claim.Job)
+	parts := v.Parts(&t.claim)
 	maps.Copy(parts, t.parts)
 	for _, index := range slices.Sorted(maps.Keys(parts)) {
 		for _, w := range parts[index].Witnesses {
@@ -192,7 +195,7 @@ func (t *Tracker) Entry(v *ledger.View, now time.Time) (entries []ledger.Entry, 
 	entry, flushes := t.position(t.slot), t.flushes
 	old, _ := ledger.Get(v, entry)
 	entry.Parts = map[int32]ledger.Part{}
-	maps.Copy(entry.Parts, old.Parts) // Their new owners may not have written yet.
+	maps.Copy(entry.Parts, old.Under(&t.claim).Parts) // Their new owners may not have written yet.
 	for index, part := range t.parts {
 		part.Flushes = flushes
 		entry.Parts[index] = part
@@ -306,7 +309,7 @@ func (t *Tracker) Due(v *ledger.View) []ledger.Debt {
 	for _, p := range v.Positions() {
 		for _, id := range p.Passed {
 			if p.Job == t.claim.Job && t.passed[id] {
-				note(id, p.Owned)
+				note(id, p.Under(&t.claim).Owned)
 			}
 		}
 	}

@@ -117,3 +117,35 @@ func TestAStorePutBackUnderABusyInstanceIsNoticed(t *testing.T) {
 	flush(t, tracker, l, cdc.Batch{})
 	assert.False(t, tracker.Expect()(l.View()))
 }
+
+func TestPositionsKeepTheirMeaningWhenTheTopicsAreEdited(t *testing.T) {
+	l := newLedger(t)
+	in := func(topic string, offset int64) cdc.Position {
+		return cdc.Position{Medium: cdc.InTopic, Name: topic, Offset: offset}
+	}
+	begin := func(parts ...cdc.Part) (*progress.Tracker, *progress.Loss) {
+		claim, tracker := cdc.Claim{Job: "g", Total: len(parts), Parts: parts}, new(progress.Tracker)
+		for i := range parts {
+			claim.Topics = append(claim.Topics, parts[i].Start.Name)
+			parts[i].Index, _ = claim.Index(parts[i].Start)
+		}
+		return tracker, tracker.Begin(claim, l.View())
+	}
+	alone, _ := begin(cdc.Part{Start: in("a", 0)})
+	flush(t, alone, l, cdc.Batch{Reached: []cdc.Position{in("a", 5)}})
+	a := cdc.Part{Start: in("a", 5), Resumed: true, Receipt: alone.Receipt(0)}
+
+	three, loss := begin(a, cdc.Part{Start: in("b", 0)}, cdc.Part{Start: in("c", 0)})
+	assert.Nil(t, loss, "topics were added")
+	three.Witness(1<<20, ledger.Witness{Dimension: "B"})
+	flush(t, three, l, cdc.Batch{Reached: []cdc.Position{in("b", 100), in("c", 7)}})
+	assert.Len(t, three.Witnesses(l.View()), 1)
+
+	two, loss := begin(a, cdc.Part{Start: in("c", 7), Resumed: true, Receipt: three.Receipt(0)})
+	assert.Nil(t, loss, "one was removed, and another has its place")
+	assert.Empty(t, two.Witnesses(l.View()), "the removed topic's row is no longer kept current")
+
+	_, loss = begin(a, cdc.Part{Start: in("c", 50)})
+	require.NotNil(t, loss)
+	assert.Equal(t, &progress.Loss{Cause: "the store has the changes up to offset 7, but reading starts at c partition 0 offset 50", InStream: true}, loss)
+}
