@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -126,6 +127,14 @@ func newCore(store dim.Finder, config Config) (*core, error) {
 // Direct returns a view of c whose lookups read the store, and neither read nor
 // fill Redis. It shares c's limits and counts. Closing either closes both.
 func (c *Cache) Direct() *Cache { return &Cache{core: c.core, direct: true} }
+
+// Describe returns a table's columns and key, as the store has them now.
+func (c *Cache) Describe(ctx context.Context, table string) (dim.Table, error) {
+	ctx, cancel := context.WithTimeout(ctx, c.config.LoadTimeout)
+	defer cancel()
+	described, err := c.store.Describe(ctx, strings.ToUpper(table))
+	return described, failure("describe", table, c.tasks.explain(ctx, c.config.LoadTimeout, err))
+}
 
 // Invalidate drops what is cached of one row, and the table's index entries.
 // Call it after the store has committed a change that no [Invalidator] saw.

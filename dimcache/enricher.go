@@ -108,21 +108,59 @@ func (e *Enricher) compile(joins []Join) (hops []hop, err error) {
 // join is one batch of lookups, and chains run side by side. If a lookup fails,
 // so does the call: a failure is never passed off as an absent row.
 func (e *Enricher) Enrich(ctx context.Context, facts []cdc.Row) ([]cdc.Row, error) {
+	return e.start().enrich(ctx, facts)
+}
+
+// EnrichChanges is [Enricher.Enrich] for the row of each change, after [Enricher.Await].
+func (e *Enricher) EnrichChanges(ctx context.Context, facts []cdc.Change) ([]cdc.Row, error) {
+	run, err := e.after(ctx, facts)
+	if err != nil {
+		return nil, err
+	}
+	rows := make([]cdc.Row, len(facts))
+	for i := range facts {
+		rows[i] = facts[i].Row()
+	}
+	return run.enrich(ctx, rows)
+}
+
+// Await returns a function that looks up the joins' tables for these facts. It gives
+// the named columns of each primary key's row, in order, and nil where there is no row.
+func (e *Enricher) Await(ctx context.Context, facts []cdc.Change) (
+	lookUp func(ctx context.Context, table string, columns []string, keys [][]string) ([][]cdc.Value, error), err error,
+) {
+	run, err := e.after(ctx, facts)
+	if err != nil {
+		return nil, err
+	}
+	return run.lookUp, nil
+}
+
+// Ready returns what the enricher is waiting for, or nil.
+func (e *Enricher) Ready(context.Context) error { return nil }
+
+func (e *Enricher) start() *enrichment {
+	return &enrichment{Enricher: e, cache: e.cache, wait: e.wait, deadline: time.Now().Add(e.wait)}
+}
+
+// after starts the lookups for some changes.
+func (e *Enricher) after(ctx context.Context, _ []cdc.Change) (*enrichment, error) {
+	return e.start(), ctx.Err()
+}
+
+func (e *enrichment) enrich(ctx context.Context, facts []cdc.Row) ([]cdc.Row, error) {
 	layouts, err := e.layouts(facts)
 	if err != nil {
 		return nil, fmt.Errorf("dimcache: enrich: %w", err)
 	}
-	run := &enrichment{
-		Enricher: e, deadline: time.Now().Add(e.wait),
-		values: slices.Repeat([]cdc.Value{cdc.Null()}, len(facts)*len(e.added)),
-	}
-	if err := run.follow(ctx, e.hops, facts); err != nil {
+	e.values = slices.Repeat([]cdc.Value{cdc.Null()}, len(facts)*len(e.added))
+	if err := e.follow(ctx, e.hops, facts); err != nil {
 		return nil, err
 	}
 	var rows cdc.RowBuilder
 	enriched := make([]cdc.Row, len(facts))
 	for n, fact := range facts {
-		result, added := layouts[fact.Table()], run.valuesOf(n)
+		result, added := layouts[fact.Table()], e.valuesOf(n)
 		for i, from := range result.added {
 			if from < 0 {
 				rows.Add(fact.Value(i))

@@ -1,6 +1,7 @@
 package dimcache
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -11,9 +12,11 @@ import (
 	"github.com/dimflow/dimflow/internal/util/pause"
 )
 
-// enrichment is one call of Enrich.
+// enrichment is the lookups for one batch of facts.
 type enrichment struct {
 	*Enricher
+	cache    *Cache // the view to look up through
+	wait     time.Duration
 	deadline time.Time
 	values   []cdc.Value // the selected columns, fact after fact
 }
@@ -72,6 +75,34 @@ func (e *enrichment) join(ctx context.Context, h hop, from []cdc.Row) ([]cdc.Row
 		}
 	}
 	return rows, nil
+}
+
+// lookUp returns some columns of each key's row, and nil where there is none.
+func (e *enrichment) lookUp(ctx context.Context, table string, columns []string, keys [][]string) ([][]cdc.Value, error) {
+	var rows []cdc.Row
+	err := e.checkColumns(ctx, hop{table: table, selected: columns})
+	if err == nil {
+		rows, err = e.await(ctx, table, keys)
+	}
+	if err != nil {
+		return nil, failure("join", table, err)
+	}
+	found, values := make([][]cdc.Value, len(rows)), make([]cdc.Value, 0, len(rows)*len(columns))
+	var layout *cdc.Table
+	places := make([]int, len(columns))
+	for n, row := range rows {
+		if row.IsZero() {
+			continue
+		}
+		for i, column := range columns {
+			if row.Table() != layout {
+				places[i] = row.Table().Index(column)
+			}
+			values = append(values, cmp.Or(row.Value(places[i]), cdc.Null()))
+		}
+		layout, found[n] = row.Table(), values[len(values)-len(columns):]
+	}
+	return found, nil
 }
 
 // checkColumns keeps a misspelt name from passing as NULL.
