@@ -22,7 +22,7 @@ var ports = map[string]struct {
 	scheme string
 	offset int
 }{
-	"mysql": {"mysql", 0}, "redis": {"redis", 1}, "kafka": {"kafka", 2}, "queryserver": {"phoenix", 5},
+	"mysql": {"mysql", 0}, "redis": {"redis", 1}, "kafka": {"kafka", 2}, "hbase": {"hbase", 4}, "queryserver": {"phoenix", 5},
 }
 
 // Servers is a set of servers that belongs to one test, and ends with it.
@@ -53,9 +53,7 @@ func Private(t testing.TB, settings ...string) *Servers {
 // SharedHBase is the setting that puts a private Query Server on the shared HBase.
 func SharedHBase(t testing.TB) string {
 	t.Helper()
-	port, err := strconv.Atoi(Phoenix(t).Port())
-	require.NoError(t, err)
-	return "ZOOKEEPER_PORT=" + strconv.Itoa(port-1)
+	return "ZOOKEEPER_PORT=" + HBase(t).Port()
 }
 
 // Start starts servers (mysql, redis, kafka, hbase, queryserver) and waits
@@ -68,7 +66,7 @@ func (s *Servers) Stop(names ...string) { s.t.Helper(); s.run("down", names) }
 // Kill ends servers by SIGKILL.
 func (s *Servers) Kill(names ...string) { s.t.Helper(); s.run("kill", names) }
 
-// URL returns the address of mysql, redis, kafka or queryserver.
+// URL returns the address of mysql, redis, kafka, hbase or queryserver.
 func (s *Servers) URL(name string) *url.URL {
 	address := &url.URL{Scheme: ports[name].scheme, Host: loopback(s.base + ports[name].offset)}
 	if name == "mysql" {

@@ -27,6 +27,9 @@ func Kafka(t testing.TB) *url.URL { t.Helper(); return shared(t, "KAFKA") }
 // Phoenix returns the shared Query Server's address, with no schema.
 func Phoenix(t testing.TB) *url.URL { t.Helper(); return shared(t, "PHOENIX") }
 
+// HBase returns the address of the shared HBase's ZooKeeper, with no namespace.
+func HBase(t testing.TB) *url.URL { t.Helper(); return shared(t, "HBASE") }
+
 // Name returns a name that no other test has, for a database, topic or table.
 func Name(prefix string) string { return prefix + "_" + strings.ToLower(rand.Text()[:8]) }
 

@@ -38,10 +38,10 @@ func TestPlainDecimal(t *testing.T) {
 }
 
 func TestUpdateCounts(t *testing.T) {
-	assert.Equal(t, 0, updateCounts(message{}.text(1, "conn")))
-	assert.Equal(t, 3, updateCounts(message{}.bytes(3, []byte{1, 0x80, 1, 0})))
-	assert.Equal(t, 2, updateCounts(message{}.number(3, 1).number(3, 0)))
-	assert.Equal(t, -1, updateCounts(message{}.bytes(3, []byte{0x80})))
+	assert.Equal(t, 0, updateCounts(message{}.Text(1, "conn")))
+	assert.Equal(t, 3, updateCounts(message{}.Bytes(3, []byte{1, 0x80, 1, 0})))
+	assert.Equal(t, 2, updateCounts(message{}.Number(3, 1).Number(3, 0)))
+	assert.Equal(t, -1, updateCounts(message{}.Bytes(3, []byte{0x80})))
 }
 
 func TestBatchingARowAllocatesNothing(t *testing.T) {
@@ -53,10 +53,10 @@ func TestBatchingARowAllocatesNothing(t *testing.T) {
 
 // FuzzReplies checks that no reply makes the decoders panic.
 func FuzzReplies(f *testing.F) {
-	cell := message{}.bytes(4, message{}.number(1, repDecimal).text(3, "1E+3"))
-	result := message{}.bytes(4, message{}.bytes(1, message{}.text(9, "A"))).bytes(5, message{}.number(2, 1).bytes(3, message{}.bytes(1, cell)))
+	cell := message{}.Bytes(4, message{}.Number(1, repDecimal).Text(3, "1E+3"))
+	result := message{}.Bytes(4, message{}.Bytes(1, message{}.Text(9, "A"))).Bytes(5, message{}.Number(2, 1).Bytes(3, message{}.Bytes(1, cell)))
 	f.Add([]byte(result))
-	f.Add([]byte(message{}.text(1, protoPackage+"Responses$ErrorResponse").bytes(2, result)))
+	f.Add([]byte(message{}.Text(1, protoPackage+"Responses$ErrorResponse").Bytes(2, result)))
 	f.Fuzz(func(t *testing.T, reply []byte) {
 		_, _ = openEnvelope("Execute", http.StatusOK, reply)
 		updateCounts(reply)

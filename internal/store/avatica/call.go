@@ -44,7 +44,7 @@ func (c *Connector) exchange(ctx context.Context, name string, request message) 
 	}
 	limited, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	envelope := make(message, 0, len(request)+128).text(1, protoPackage+"Requests$"+name+"Request").bytes(2, request)
+	envelope := make(message, 0, len(request)+128).Text(1, protoPackage+"Requests$"+name+"Request").Bytes(2, request)
 	status, body, err := c.post(limited, envelope)
 	switch {
 	case err == nil:
@@ -83,20 +83,20 @@ func (c *Connector) post(ctx context.Context, body []byte) (status int, reply []
 
 func openEnvelope(request string, status int, envelope message) (message, error) {
 	var d decoder
-	name, body := string(d.get(envelope, 1).bytes), d.get(envelope, 2).bytes
+	name, body := string(d.Get(envelope, 1).Bytes), d.Get(envelope, 2).Bytes
 	if renamed, ok := replyNames[request]; ok {
 		request = renamed
 	}
 	switch {
 	case status == http.StatusUnauthorized, status == http.StatusForbidden, status > http.StatusInternalServerError:
 		return nil, StatusError(status) // Avatica sends the first two with an exception, and a gateway the rest.
-	case !d.malformed && name == protoPackage+"Responses$ErrorResponse":
+	case !d.Malformed && name == protoPackage+"Responses$ErrorResponse":
 		return nil, serverError(body)
 	case bytes.HasPrefix(envelope, []byte(`{"response"`)): // The server is set to JSON.
 		return nil, ErrProtocol
 	case status != http.StatusOK:
 		return nil, StatusError(status)
-	case d.malformed || name != protoPackage+"Responses$"+request+"Response":
+	case d.Malformed || name != protoPackage+"Responses$"+request+"Response":
 		return nil, ErrProtocol
 	}
 	return body, nil
@@ -104,12 +104,12 @@ func openEnvelope(request string, status int, envelope message) (message, error)
 
 func serverError(body message) error {
 	var d decoder
-	if d.get(body, 4).number == codeNoConnection {
+	if d.Get(body, 4).Number == codeNoConnection {
 		return ErrLost
 	}
-	text := string(d.get(body, 2).bytes)
+	text := string(d.Get(body, 2).Bytes)
 	if text == "" {
-		text, _, _ = strings.Cut(string(d.get(body, 1).bytes), "\n") // the head of the stack trace
+		text, _, _ = strings.Cut(string(d.Get(body, 1).Bytes), "\n") // the head of the stack trace
 	}
 	return ServerError(text)
 }

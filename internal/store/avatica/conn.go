@@ -32,7 +32,7 @@ var (
 )
 
 // request starts a request whose first field is the connection.
-func (c *conn) request() message { return message{}.text(1, c.id) }
+func (c *conn) request() message { return message{}.Text(1, c.id) }
 
 func (c *conn) IsValid() bool { return c.broken == nil && c.restarts == c.connector.restarts.Load() }
 
@@ -68,7 +68,7 @@ func (c *conn) close() {
 func (c *conn) releaseLast(ctx context.Context) {
 	if s := c.unreleased; s != nil {
 		c.unreleased = nil
-		_, _ = c.call(ctx, "CloseStatement", c.request().number(2, s.id))
+		_, _ = c.call(ctx, "CloseStatement", c.request().Number(2, s.id))
 	}
 }
 
@@ -76,11 +76,11 @@ func (c *conn) setAutoCommit(ctx context.Context, on bool) error {
 	if c.autoCommit == on {
 		return nil
 	}
-	properties := message{}.number(7, 1)
+	properties := message{}.Number(7, 1)
 	if on {
-		properties = properties.number(2, 1)
+		properties = properties.Number(2, 1)
 	}
-	if _, err := c.call(ctx, "ConnectionSync", c.request().bytes(2, properties)); err != nil {
+	if _, err := c.call(ctx, "ConnectionSync", c.request().Bytes(2, properties)); err != nil {
 		c.broken = err
 		return err
 	}
@@ -124,13 +124,13 @@ func (c *conn) ExecContext(ctx context.Context, query string, args []driver.Name
 		return nil, err
 	}
 	var d decoder
-	s := &stmt{conn: c, id: int64(d.get(reply, 2).number)}
-	if d.malformed {
+	s := &stmt{conn: c, id: int64(d.Get(reply, 2).Number)}
+	if d.Malformed {
 		return nil, ErrProtocol
 	}
 	defer s.release()
-	result, err := s.result(c.call(ctx, "PrepareAndExecute", c.request().text(2, query).number(4, s.id).number(5, -1).number(6, firstFrameRows)))
-	return driver.RowsAffected(d.get(result, 6).number), err
+	result, err := s.result(c.call(ctx, "PrepareAndExecute", c.request().Text(2, query).Number(4, s.id).Number(5, -1).Number(6, firstFrameRows)))
+	return driver.RowsAffected(d.Get(result, 6).Number), err
 }
 
 func (c *conn) Prepare(query string) (driver.Stmt, error) {
@@ -139,18 +139,18 @@ func (c *conn) Prepare(query string) (driver.Stmt, error) {
 
 func (c *conn) PrepareContext(ctx context.Context, query string) (driver.Stmt, error) {
 	c.releaseLast(ctx)
-	reply, err := c.call(ctx, "Prepare", c.request().text(2, query).number(4, -1))
+	reply, err := c.call(ctx, "Prepare", c.request().Text(2, query).Number(4, -1))
 	if err != nil {
 		return nil, err
 	}
 	var d decoder
-	handle := d.get(reply, 1).bytes
-	signature := d.get(handle, 3).bytes
+	handle := d.Get(reply, 1).Bytes
+	signature := d.Get(handle, 3).Bytes
 	s := &stmt{
-		conn: c, handle: handle, id: int64(d.get(handle, 2).number),
-		parameters: len(d.all(signature, 3)), isQuery: d.get(signature, 1).id != 0,
+		conn: c, handle: handle, id: int64(d.Get(handle, 2).Number),
+		parameters: len(d.All(signature, 3)), isQuery: d.Get(signature, 1).ID != 0,
 	}
-	if d.malformed || len(handle) == 0 {
+	if d.Malformed || len(handle) == 0 {
 		return nil, ErrProtocol
 	}
 	return s, nil

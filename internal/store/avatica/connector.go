@@ -69,7 +69,7 @@ func (c *Connector) Connect(ctx context.Context) (driver.Conn, error) {
 	}
 	request := conn.request()
 	for key, value := range info {
-		request = request.bytes(2, message{}.text(1, key).text(2, value))
+		request = request.Bytes(2, message{}.Text(1, key).Text(2, value))
 	}
 	if _, err := conn.call(ctx, "OpenConnection", request); err != nil {
 		return nil, err

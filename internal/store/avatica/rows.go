@@ -27,18 +27,18 @@ type rows struct {
 func newRows(ctx context.Context, s *stmt, result message) (driver.Rows, error) {
 	var d decoder
 	r := &rows{ctx: ctx, stmt: s}
-	for _, column := range d.all(d.get(result, 4).bytes, 1) {
-		r.names = append(r.names, string(d.get(column, 9).bytes))
-		r.types = append(r.types, string(d.get(column, 20, 2).bytes))
+	for _, column := range d.All(d.Get(result, 4).Bytes, 1) {
+		r.names = append(r.names, string(d.Get(column, 9).Bytes))
+		r.types = append(r.types, string(d.Get(column, 20, 2).Bytes))
 	}
-	if r.load(&d, d.get(result, 5).bytes); d.malformed {
+	if r.load(&d, d.Get(result, 5).Bytes); d.Malformed {
 		return nil, ErrProtocol
 	}
 	return r, nil
 }
 
 func (r *rows) load(d *decoder, frame message) {
-	r.frame, r.done = d.all(frame, 3), d.get(frame, 2).number != 0
+	r.frame, r.done = d.All(frame, 3), d.Get(frame, 2).Number != 0
 	r.offset += len(r.frame)
 	r.nextSize = int(min(maxFrameRows, 1+frameBytes*int64(len(r.frame))/int64(1+len(frame))))
 }
@@ -58,11 +58,11 @@ func (r *rows) Next(values []driver.Value) error {
 	}
 	var d decoder
 	n := 0
-	for cell := range d.fields(r.frame[0]) {
+	for cell := range d.Fields(r.frame[0]) {
 		if n == len(values) {
 			return ErrProtocol
 		}
-		values[n] = d.cell(cell.bytes, r.types[n])
+		values[n] = d.cell(cell.Bytes, r.types[n])
 		n++
 	}
 	r.frame = r.frame[1:]
@@ -75,15 +75,15 @@ func (r *rows) Next(values []driver.Value) error {
 // fetch is never sent twice: the server ignores the offset, and would skip a frame.
 func (r *rows) fetch() error {
 	c := r.stmt.conn
-	reply, err := c.call(r.ctx, "Fetch", c.request().number(2, r.stmt.id).number(3, int64(r.offset)).number(5, int64(r.nextSize)))
+	reply, err := c.call(r.ctx, "Fetch", c.request().Number(2, r.stmt.id).Number(3, int64(r.offset)).Number(5, int64(r.nextSize)))
 	if err != nil {
 		return err
 	}
 	var d decoder
-	if d.get(reply, 2).number != 0 || d.get(reply, 3).number != 0 {
+	if d.Get(reply, 2).Number != 0 || d.Get(reply, 3).Number != 0 {
 		return r.stmt.lost()
 	}
-	if r.load(&d, d.get(reply, 1).bytes); len(r.frame) == 0 && !r.done {
+	if r.load(&d, d.Get(reply, 1).Bytes); len(r.frame) == 0 && !r.done {
 		return ErrProtocol
 	}
 	return d.err()

@@ -48,7 +48,7 @@ func (s *stmt) ExecContext(ctx context.Context, args []driver.NamedValue) (drive
 		return nil, err
 	}
 	result, err := s.execute(ctx, args)
-	return driver.RowsAffected(new(decoder).get(result, 6).number), err
+	return driver.RowsAffected(new(decoder).Get(result, 6).Number), err
 }
 
 func (s *stmt) QueryContext(ctx context.Context, args []driver.NamedValue) (driver.Rows, error) {
@@ -64,11 +64,11 @@ func (s *stmt) QueryContext(ctx context.Context, args []driver.NamedValue) (driv
 }
 
 func (s *stmt) execute(ctx context.Context, args []driver.NamedValue) (message, error) {
-	request, err := appendValues(message{}.bytes(1, s.handle), 2, args)
+	request, err := appendValues(message{}.Bytes(1, s.handle), 2, args)
 	if err != nil {
 		return nil, err
 	}
-	return s.result(s.conn.call(ctx, "Execute", request.number(4, 1).number(5, firstFrameRows)))
+	return s.result(s.conn.call(ctx, "Execute", request.Number(4, 1).Number(5, firstFrameRows)))
 }
 
 // result takes the result out of a reply to Execute or PrepareAndExecute.
@@ -77,11 +77,11 @@ func (s *stmt) result(reply message, err error) (message, error) {
 		return nil, err
 	}
 	var d decoder
-	result, missing := d.get(reply, 1), d.get(reply, 2).number != 0
-	if !d.malformed && (missing || result.id == 0) {
+	result, missing := d.Get(reply, 1), d.Get(reply, 2).Number != 0
+	if !d.Malformed && (missing || result.ID == 0) {
 		return nil, s.lost()
 	}
-	return result.bytes, d.err()
+	return result.Bytes, d.err()
 }
 
 // lost retires the connection, so that no Commit can pass for the statement's.
@@ -95,9 +95,9 @@ func (s *stmt) addToBatch(ctx context.Context, args []driver.NamedValue) (err er
 		return err
 	}
 	if s.rows == 0 {
-		s.batch = s.conn.request().number(2, s.id)
+		s.batch = s.conn.request().Number(2, s.id)
 	}
-	s.batch, s.batchCtx = s.batch.bytes(3, s.scratch), ctx
+	s.batch, s.batchCtx = s.batch.Bytes(3, s.scratch), ctx
 	s.rows++
 	return nil
 }
@@ -121,14 +121,14 @@ func (s *stmt) Close() error {
 
 func updateCounts(reply message) (n int) {
 	var d decoder
-	for f := range d.fields(reply) {
-		if f.id != 3 {
+	for f := range d.Fields(reply) {
+		if f.ID != 3 {
 			continue
 		}
-		if f.bytes == nil {
+		if f.Bytes == nil {
 			n++ // not packed
 		}
-		for packed := f.bytes; len(packed) > 0; n++ {
+		for packed := f.Bytes; len(packed) > 0; n++ {
 			_, size := protowire.ConsumeVarint(packed)
 			if size < 0 {
 				return -1

@@ -12,6 +12,8 @@ import (
 	"unicode/utf8"
 
 	"google.golang.org/protobuf/encoding/protowire"
+
+	"github.com/dimflow/dimflow/internal/codec/protomsg"
 )
 
 // How Avatica says what a value is.
@@ -45,37 +47,37 @@ func appendValues(m message, id protowire.Number, args []driver.NamedValue) (mes
 				return m, fmt.Errorf("avatica: argument %d is invalid UTF-8", arg.Ordinal)
 			}
 			// The text goes straight into m, behind its header.
-			value = protowire.AppendVarint(protowire.AppendTag(value.number(1, repString), 3, protowire.BytesType), uint64(len(v)))
+			value = protowire.AppendVarint(protowire.AppendTag(value.Number(1, repString), 3, protowire.BytesType), uint64(len(v)))
 			m = protowire.AppendVarint(protowire.AppendTag(m, id, protowire.BytesType), uint64(len(value)+len(v)))
 			m = append(append(m, value...), v...)
 			continue
 		case nil:
-			value = value.number(1, repNull).number(7, 1)
+			value = value.Number(1, repNull).Number(7, 1)
 		case bool:
-			value = value.number(1, repBoolean).number(2, int64(protowire.EncodeBool(v)))
+			value = value.Number(1, repBoolean).Number(2, int64(protowire.EncodeBool(v)))
 		case int64:
-			value = value.number(1, repLong).number(4, int64(protowire.EncodeZigZag(v)))
+			value = value.Number(1, repLong).Number(4, int64(protowire.EncodeZigZag(v)))
 		case float64:
-			value = protowire.AppendFixed64(protowire.AppendTag(value.number(1, repDouble), 6, protowire.Fixed64Type), math.Float64bits(v))
+			value = protowire.AppendFixed64(protowire.AppendTag(value.Number(1, repDouble), 6, protowire.Fixed64Type), math.Float64bits(v))
 		case []byte:
-			value = value.number(1, repBytes).bytes(5, v)
+			value = value.Number(1, repBytes).Bytes(5, v)
 		case time.Time:
-			value = value.number(1, repTimestamp).number(4, int64(protowire.EncodeZigZag(v.UnixMilli())))
+			value = value.Number(1, repTimestamp).Number(4, int64(protowire.EncodeZigZag(v.UnixMilli())))
 		default:
 			return m, fmt.Errorf("avatica: argument %d is a %T, which cannot be sent", arg.Ordinal, v)
 		}
-		m = m.bytes(id, value)
+		m = m.Bytes(id, value)
 	}
 	return m, nil
 }
 
 // cell decodes one column of a row. An array becomes JSON text.
 func (d *decoder) cell(cell message, typeName string) driver.Value {
-	if d.get(cell, 3).number == 0 {
-		return d.value(d.get(cell, 4).bytes, typeName)
+	if d.Get(cell, 3).Number == 0 {
+		return d.value(d.Get(cell, 4).Bytes, typeName)
 	}
 	elements := []any{}
-	for _, element := range d.all(cell, 2) {
+	for _, element := range d.All(cell, 2) {
 		v := d.value(element, strings.TrimSuffix(typeName, " ARRAY"))
 		if f, ok := v.(float64); ok && (math.IsNaN(f) || math.IsInf(f, 0)) {
 			v = fmt.Sprint(f) // JSON has no such number.
@@ -83,33 +85,33 @@ func (d *decoder) cell(cell message, typeName string) driver.Value {
 		elements = append(elements, v)
 	}
 	text, err := json.Marshal(elements)
-	d.malformed = d.malformed || err != nil
+	d.Malformed = d.Malformed || err != nil
 	return string(text)
 }
 
 func (d *decoder) value(value message, typeName string) driver.Value {
-	var fields [8]field
-	for f := range d.fields(value) {
-		if int(f.id) < len(fields) {
-			fields[f.id] = f
+	var fields [8]protomsg.Field
+	for f := range d.Fields(value) {
+		if int(f.ID) < len(fields) {
+			fields[f.ID] = f
 		}
 	}
-	number := protowire.DecodeZigZag(fields[4].number)
-	switch fields[1].number {
+	number := protowire.DecodeZigZag(fields[4].Number)
+	switch fields[1].Number {
 	case repNull:
 		return nil
 	case repString:
-		return string(fields[3].bytes)
+		return string(fields[3].Bytes)
 	case repDecimal:
-		return plainDecimal(string(fields[3].bytes))
+		return plainDecimal(string(fields[3].Bytes))
 	case repBoolean:
-		return fields[2].number != 0
+		return fields[2].Number != 0
 	case repBytes:
-		return append([]byte{}, fields[5].bytes...)
+		return append([]byte{}, fields[5].Bytes...)
 	case repFloat:
 		return shortFloat(float64(math.Float32frombits(uint32(number))))
 	case repDouble:
-		f := math.Float64frombits(fields[6].number)
+		f := math.Float64frombits(fields[6].Number)
 		if strings.HasSuffix(typeName, "FLOAT") {
 			return shortFloat(f)
 		}
@@ -117,7 +119,7 @@ func (d *decoder) value(value message, typeName string) driver.Value {
 	case repByte, repShort, repInteger, repLong, repTime, repTimestamp, repDate:
 		return integerOrTime(number, typeName)
 	}
-	d.malformed = true
+	d.Malformed = true
 	return nil
 }
 

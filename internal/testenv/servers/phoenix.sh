@@ -39,6 +39,7 @@ launch_phoenix() { # NAME HEAP
       hbase.zookeeper.quorum=127.0.0.1 hbase.zookeeper.property.clientPort="$zk_port" \
       hbase.{master,regionserver}.ipc.address=127.0.0.1 hbase.{master,unsafe.regionserver}.hostname=127.0.0.1 \
       hbase.{master,regionserver}.port=0 hbase.{master,regionserver}.info.port=-1 \
+      dimflow.region.servers="${HBASE_REGION_SERVERS:-1}" \
       hbase.master.wait.on.regionservers.mintostart=1 hbase.master.start.timeout.localHBaseCluster=120000 \
       hbase.regionserver.wal.codec=org.apache.hadoop.hbase.regionserver.wal.IndexedWALEditCodec \
       phoenix.schema.isNamespaceMappingEnabled=true \
