@@ -25,14 +25,15 @@ type duplicates struct {
 	snapshots []string         // their feeders
 	current   map[string]int32 // by feeder
 	found     map[string]int   // by dimension, since the last report
-	endedAt   time.Time        // of the last snapshot, unless another has begun
+	activeAt  time.Time        // when a snapshot last had a change
+	isActive  bool             // one has had a change since
 }
 
 func (d *duplicates) started(f *feed) {
 	if d.forgetIfOver(); d.keys == nil {
 		d.keys, d.snapshots, d.current, d.found = map[uint64]int32{}, nil, map[string]int32{}, map[string]int{}
 	}
-	d.current[f.name], d.snapshots, d.endedAt = int32(len(d.snapshots)), append(d.snapshots, f.name), time.Time{}
+	d.current[f.name], d.snapshots, d.isActive = int32(len(d.snapshots)), append(d.snapshots, f.name), true
 }
 
 // read takes a routed row of a snapshot.
@@ -41,6 +42,7 @@ func (d *duplicates) read(f *feed, c *cdc.Change) {
 	if !started {
 		return
 	}
+	d.isActive = true
 	sum := maphash.Comparable(d.seed, [2]string{f.Dimension, f.Rule})
 	for _, column := range c.Table.Key {
 		sum = 31*sum + maphash.String(d.seed, c.After.Value(column).String())
@@ -58,11 +60,13 @@ func (d *duplicates) ended(f *feed) {
 		d.logger.Warn(reconcile.DuplicateKeys, "table", f.Dimension, "keys", n, "seen_by_the_end_of", f.name)
 	}
 	delete(d.found, f.Dimension)
-	d.endedAt = time.Now()
+	d.isActive = true
 }
 
 func (d *duplicates) forgetIfOver() {
-	if !d.endedAt.IsZero() && time.Since(d.endedAt) > backfillPause {
+	if d.isActive {
+		d.activeAt, d.isActive = time.Now(), false
+	} else if d.keys != nil && time.Since(d.activeAt) > backfillPause {
 		*d = duplicates{logger: d.logger, seed: d.seed}
 	}
 }

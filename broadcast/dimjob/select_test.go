@@ -40,7 +40,7 @@ func TestAFilterAndAComputedKeyEqualMySQLsSelect(t *testing.T) {
 	testenv.Exec(t, db.DB, `CREATE TABLE t_a (id INT PRIMARY KEY, status INT, a INT, b INT); CREATE TABLE t_b LIKE t_a;
 		CREATE VIEW kept AS SELECT CONCAT('t_a-', id) AS id, a + b AS sum FROM t_a WHERE status = 1 UNION ALL SELECT CONCAT('t_b-', id), a + b FROM t_b WHERE status = 1`)
 	r, state, theRule := newRig(t), t.TempDir(), selecting("t_*", "status = 1", "CONCAT(source_table(), '-', id) AS id", "a + b AS sum")
-	r.Upstream = newReader(t, db)
+	r.Upstream = readerOf(t, db)
 	runOnce(r, db, state, theRule)
 
 	random := rand.New(rand.NewPCG(3, 4))
@@ -76,7 +76,7 @@ func TestANewHashKeyRewritesEveryRowAndLeaksNothing(t *testing.T) {
 	testenv.Exec(t, db.DB, `CREATE TABLE parent (id BIGINT PRIMARY KEY); INSERT INTO parent VALUES (13800000001), (13800000002);
 		CREATE TABLE t (phone BIGINT PRIMARY KEY, FOREIGN KEY (phone) REFERENCES parent (id) ON DELETE CASCADE); INSERT INTO t SELECT * FROM parent`)
 	r, state, theRule := newRig(t), t.TempDir(), selecting("t", "", "hmac(phone) AS id")
-	r.Upstream, r.Routing.HashKey = newReader(t, db), "first-secret"
+	r.Upstream, r.Routing.HashKey = readerOf(t, db), "first-secret"
 	runOnce(r, db, state, theRule)
 	first := dimtest.Lines(r.Store, "dim_t")
 
@@ -100,7 +100,7 @@ func TestMaskingAlsoReachesTheRowsThatWereKeptAfterTheirDelete(t *testing.T) {
 	db := testenv.NewDatabase(t, testenv.MySQL(t))
 	testenv.Exec(t, db.DB, "CREATE TABLE t (id INT PRIMARY KEY, phone TEXT); INSERT INTO t VALUES (1, '13800000001'), (2, '13800000002')")
 	r, state := newRig(t), t.TempDir()
-	r.Upstream, r.KeepDeleted = newReader(t, db), true
+	r.Upstream, r.KeepDeleted = readerOf(t, db), true
 	runOnce(r, db, state, selecting("t", "", "id", "phone"))
 	testenv.Exec(t, db.DB, "DELETE FROM t WHERE id = 2")
 	runOnce(r, db, state, selecting("t", "", "id", "mask(phone, 3, 4) AS phone"))
@@ -129,7 +129,7 @@ func TestAStarFollowsMySQLsColumns(t *testing.T) {
 	db := testenv.NewDatabase(t, testenv.MySQL(t))
 	testenv.Exec(t, db.DB, "CREATE TABLE t (id INT PRIMARY KEY, a INT); INSERT INTO t VALUES (1, 2)")
 	r := newRig(t)
-	r.Upstream, r.Source = newReader(t, db), newSource(t, db)
+	r.Upstream, r.Source = readerOf(t, db), newSource(t, db)
 	r.start().setRules(selecting("t", "", "*"))
 	for _, step := range [][2]string{{"DO 0", "ID=1 A=2"}, {"ALTER TABLE t ADD b INT DEFAULT 7", "ID=1 A=2 B=7"}, {"ALTER TABLE t RENAME COLUMN a TO c", "ID=1 B=7 C=2"}} {
 		testenv.Exec(t, db.DB, step[0])
@@ -153,7 +153,7 @@ func TestMaxwellsMinimalUpdatesNeedAnUpstreamToEnterAFilter(t *testing.T) {
 	require.ErrorAs(t, run(), &rejects)
 	assert.ErrorContains(t, rejects, "give the job an upstream")
 
-	r.Upstream = newReader(t, db)
+	r.Upstream = readerOf(t, db)
 	require.NoError(t, run())
 	assert.Equal(t, "ID=1 NAME=ann", r.rows("dim_t"))
 }
@@ -164,7 +164,7 @@ func TestShardsWhoseIDsCollideAreReported(t *testing.T) {
 	testenv.Exec(t, db.DB, `CREATE TABLE t_0 (id INT PRIMARY KEY, kind TEXT, passwd TEXT, phone TEXT); CREATE TABLE t_1 LIKE t_0;
 		INSERT INTO t_0 VALUES (1, 'vip', 'p', '12345'), (2, 'vip', 'p', NULL); INSERT INTO t_1 VALUES (1, 'vip', 'p', NULL), (2, 'VIP', 'p', NULL)`)
 	r, theRule := newRig(t), selecting("t_*", `kind = "vip" AND source_table() LIKE 't\_%' AND id--1`, "id", "passwd", "mask(phone, 1, 1) AS phone")
-	r.Upstream = newReader(t, db)
+	r.Upstream = readerOf(t, db)
 	plan, err := r.auditor(theRule).Plan(t.Context())
 	require.NoError(t, err)
 	require.Len(t, plan.Samples, 1)

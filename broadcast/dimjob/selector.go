@@ -3,6 +3,7 @@ package dimjob
 import (
 	"cmp"
 	"slices"
+	"sync/atomic"
 
 	"github.com/dimflow/dimflow/broadcast/dimjob/internal/ledger"
 	"github.com/dimflow/dimflow/cdc"
@@ -15,6 +16,9 @@ type selector struct {
 	stats   *counters
 	shown   *shownDatabases
 	receipt func(int32) string
+
+	// completes says that the job fills a partial key change from MySQL, which makes it safe to replay among others.
+	completes atomic.Bool
 
 	set     *ruleSet
 	asked   map[string]bool // the debts for which snapshots have been
@@ -53,7 +57,8 @@ func (s *selector) newlyOwed() (owed []ledger.Debt) {
 
 func (s *selector) selectWith(owed []ledger.Debt) {
 	set := s.set
-	selection := cdc.Selection{Alone: set.MovesRow, Snapshot: set.Fingerprint, Unlogged: true, Heals: s.books.Upstream != nil, Receipt: s.receipt}
+	selection := cdc.Selection{Snapshot: set.Fingerprint, Unlogged: true, Heals: s.books.Upstream != nil, Receipt: s.receipt}
+	selection.Alone = func(c *cdc.Change) bool { return set.MovesRow(c, s.completes.Load()) }
 	selection.Again = func(database, table string) bool {
 		for _, rule := range set.Rules(database, table) {
 			f := ledger.FeederOf(rule, &cdc.Table{Database: database, Name: table})

@@ -47,6 +47,7 @@ func (s *ruledSource) Next(ctx context.Context) (cdc.Batch, error) {
 		switch {
 		case err == nil:
 			s.stats.caughtUp(batch.CurrentAt)
+			s.selector.completes.Store(batch.Claim != nil && batch.Claim.Direct && s.selector.books.Upstream != nil)
 			s.last, batch.State = &cdc.Batch{Claim: batch.Claim, Lease: batch.Lease, More: batch.More}, latest
 			return batch, nil
 		case err == io.EOF && s.last == nil: //nolint:errorlint // A wrapped EOF is a broken connection.

@@ -55,7 +55,7 @@ func (f *filter) test(image rowexpr.Image) (passes, known bool, err error) {
 // decide is for a rule that has expressions.
 func (p *projection) decide(c *cdc.Change) (action, error) {
 	action, err := p.admit(c)
-	if action != write || c.Op != cdc.OpUpdate || !p.isPartial(c, false) {
+	if action != write || c.Op != cdc.OpUpdate || !p.isPartial(c) {
 		return action, err
 	}
 	for column, bound := range p.exprs {
@@ -95,7 +95,7 @@ func (p *projection) admit(c *cdc.Change) (action, error) {
 }
 
 func (p *projection) admitUpdate(c *cdc.Change, passes, known bool) action {
-	partial := p.isPartial(c, false)
+	partial := p.isPartial(c)
 	switch {
 	case passes && !partial && !c.Changes(p.keyInputs):
 		return write

@@ -162,11 +162,14 @@ func (p *projection) movesKey(c *cdc.Change) bool {
 	}))
 }
 
-// isPartial reports whether c is an update that leaves some of the rule's
-// columns as they are, or, if foreignToo, some of the dimension's.
-func (p *projection) isPartial(c *cdc.Change, foreignToo bool) bool {
-	return c.Op == cdc.OpUpdate && (foreignToo && (slices.Contains(p.sources, foreign) || slices.Contains(p.sources, gone)) ||
-		p.lacksAny(c, p.inputs))
+// isPartial reports whether c is an update that leaves some of the rule's columns as they are.
+func (p *projection) isPartial(c *cdc.Change) bool {
+	return c.Op == cdc.OpUpdate && p.lacksAny(c, p.inputs)
+}
+
+// leavesColumns reports whether the dimension has columns whose values only the store has.
+func (p *projection) leavesColumns() bool {
+	return slices.Contains(p.sources, foreign) || slices.Contains(p.sources, gone)
 }
 
 func (p *projection) lacksAny(c *cdc.Change, columns []int) bool {

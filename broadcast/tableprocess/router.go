@@ -253,14 +253,15 @@ func (r *Router) Key(c *cdc.Change) string {
 }
 
 // MovesRow reports whether c gives a dimension row another key without carrying
-// all its columns. It is a [cdc.Selection.Alone].
-func (r *Router) MovesRow(c *cdc.Change) bool {
+// all its columns, so that the stored row must be moved: see [cdc.Selection.Alone].
+// With completed, the columns that [Router.Lacks] asks for count as carried.
+func (r *Router) MovesRow(c *cdc.Change, completed bool) bool {
 	if c.Op != cdc.OpUpdate {
 		return false
 	}
 	projections := r.plan(c.Table).projections
 	for i := range projections {
-		if p := &projections[i]; p.movesKey(c) && p.isPartial(c, true) {
+		if p := &projections[i]; p.movesKey(c) && (p.leavesColumns() || !completed && p.isPartial(c)) {
 			return true
 		}
 	}
@@ -279,11 +280,11 @@ func (r *Router) Lacks(c *cdc.Change, toMove bool) (by, key []string, vital bool
 	projections := r.plan(c.Table).projections
 	for i := 0; i < len(projections) && !vital; i++ {
 		p := &projections[i]
-		if p.computes && (p.isPartial(c, false) || p.filter != nil && p.lacksAny(c, p.filter.Places)) {
+		if p.computes && (p.isPartial(c) || p.filter != nil && p.lacksAny(c, p.filter.Places)) {
 			action, _ := p.decide(c)
 			vital = action == lookUp
 		}
-		if vital || needy == nil && (r.step != nil || toMove && p.movesKey(c)) && p.isPartial(c, false) {
+		if vital || needy == nil && (r.step != nil || toMove && p.movesKey(c)) && p.isPartial(c) {
 			needy = p
 		}
 	}

@@ -86,7 +86,7 @@ func TestRouteAllocatesLessThanOncePerHundredRows(t *testing.T) {
 	assert.LessOrEqual(t, testing.AllocsPerRun(10, func() {
 		for range 1000 {
 			router.Wants("edu", "order_detail")
-			router.MovesRow(c)
+			router.MovesRow(c, false)
 			routed, _ = router.Route(routed[:0], c, &rows)
 		}
 	}), 10.0)

@@ -43,7 +43,7 @@ func (j *judge) settle(c cdc.Change, p *projection, source *cdc.Change, rows *cd
 	}
 	row := j.stored(c, c.After, c.Op)
 	switch {
-	case row.IsZero() && p.isPartial(source, false) && j.stored(c, p.oldKey(source, rows), 0).IsZero():
+	case row.IsZero() && p.isPartial(source) && j.stored(c, p.oldKey(source, rows), 0).IsZero():
 		return cdc.Change{}, true // It drops a bare key too, so the cause may be a column that this image lacks.
 	case row.IsZero():
 		return deletion(c), true

@@ -2,6 +2,7 @@ package mysqlcdc
 
 import (
 	"bytes"
+	"context"
 	"encoding/binary"
 	"slices"
 	"time"
@@ -42,6 +43,8 @@ type chunk struct {
 	upTo       mysqlrows.Bound // nil for the table's end
 	result     *report
 	view       wholeRead
+	altered    bool               // DDL has come since it was planned, which may explain an error
+	stop       context.CancelFunc // its worker
 
 	touched      map[string]cdc.Row // by key: the columns updated, or the zero Row if the stream has it all
 	touchedBytes int

@@ -24,9 +24,9 @@ const (
 )
 
 var (
-	errTooLarge = errors.New("the chunk is too large")
-	errFailover = errors.New("the server has changed")
-	errMisfit   = errors.New("the table is not as its layout says")
+	errTooLarge    = errors.New("the chunk is too large")
+	errInterrupted = errors.New("the read must be planned anew")
+	errMisfit      = errors.New("the table is not as its layout says")
 )
 
 // report is a worker's word on a chunk.
@@ -61,8 +61,6 @@ type chunkReaders struct {
 	pool     *wire.Pool
 	reports  chan report
 	tasks    *tasks
-	ctx      context.Context // of the reads under way
-	cancel   context.CancelFunc
 	received *atomic.Int64 // how many transactions the feed has read
 	visible  atomic.Int64  // how many of them queries are known to see
 }
@@ -72,20 +70,19 @@ func newChunkReaders(s *settings, server *mysqlschema.Server, tasks *tasks, rece
 		settings: s, server: server, tasks: tasks, received: received,
 		pool: wire.NewPool(s.dialer, s.SnapshotWorkers), reports: make(chan report, 2*s.SnapshotWorkers+4),
 	}
-	r.ctx, r.cancel = context.WithCancel(tasks.ctx)
 	r.visible.Store(-1)
 	return r
 }
 
-func (r *chunkReaders) cancelAll() {
-	r.cancel()
-	r.ctx, r.cancel = context.WithCancel(r.tasks.ctx)
-}
-
 // start reads a chunk that was planned at a cursor, after some transactions.
 func (r *chunkReaders) start(c *chunk, at binlog.Cursor, passed int64) {
-	w, ctx := &worker{chunkReaders: r, chunkQuery: c.chunkQuery, chunk: c, plannedAt: at, passed: passed}, r.ctx
-	r.tasks.Go(func() { w.run(ctx) })
+	w := &worker{chunkReaders: r, chunkQuery: c.chunkQuery, chunk: c, plannedAt: at, passed: passed}
+	ctx, stop := context.WithCancel(r.tasks.ctx)
+	c.stop = stop
+	r.tasks.Go(func() {
+		defer stop()
+		w.run(ctx)
+	})
 }
 
 // worker reads one chunk.
@@ -97,6 +94,7 @@ type worker struct {
 	passed    int64
 
 	probed bool
+	opened bool // a view, of which the stream has been told
 	upTo   mysqlrows.Bound
 	result report
 }
@@ -107,7 +105,7 @@ func (w *worker) barrier(ctx context.Context, c *wire.Conn) error {
 	case !w.streams():
 		return nil
 	case c.Server != w.plannedAt.Server && w.whole:
-		return errFailover // Trying again would hold the stream, which must get to that server first.
+		return errInterrupted // Trying again would hold the stream, which must get to that server first.
 	case c.Server != w.plannedAt.Server:
 		return errOtherServer
 	case w.visible.Load() >= w.passed:
@@ -244,6 +242,9 @@ func (w *worker) openView(ctx context.Context, c *wire.Conn) (r report, err erro
 }
 
 func (w *worker) readWhole(ctx context.Context, c *wire.Conn) error {
+	if w.opened {
+		return errInterrupted // The stream may be past the place of a second view before it hears of it.
+	}
 	opened, err := w.openView(ctx, c)
 	if err != nil {
 		return err
@@ -262,7 +263,7 @@ func (w *worker) readWhole(ctx context.Context, c *wire.Conn) error {
 	if today == nil || !slices.EqualFunc(today.Columns, w.layout.Columns, alike) {
 		return errMisfit
 	}
-	opened.estimate = w.estimate(c)
+	opened.estimate, w.opened = w.estimate(c), true
 	if err := w.send(ctx, opened); err != nil {
 		return err
 	}

@@ -27,7 +27,7 @@ func TestClaimsAndReceipts(t *testing.T) {
 	start := f.Stats()
 	first := f.firstClaim()
 	require.NotEmpty(t, first.Job)
-	require.Equal(t, &cdc.Claim{Job: first.Job, Total: 1, Parts: []cdc.Part{
+	require.Equal(t, &cdc.Claim{Job: first.Job, Total: 1, Direct: true, Parts: []cdc.Part{
 		{Start: cdc.Position{Medium: cdc.InBinlog, Name: start.File, Offset: start.Offset}},
 	}}, first)
 
@@ -48,7 +48,7 @@ func TestClaimsAndReceipts(t *testing.T) {
 	f.Select(cdc.Selection{Receipt: func(int32) string { return "too early" }})
 	f.commit()
 	f.restart()
-	require.Equal(t, &cdc.Claim{Job: first.Job, Total: 1, Parts: []cdc.Part{{Start: reached, Resumed: true, Receipt: "kept"}}}, f.firstClaim())
+	require.Equal(t, &cdc.Claim{Job: first.Job, Total: 1, Direct: true, Parts: []cdc.Part{{Start: reached, Resumed: true, Receipt: "kept"}}}, f.firstClaim())
 	require.NotEqual(t, first.Job, d.follow(latest).firstClaim().Job)
 
 	f.config.Checkpoints = nil

@@ -33,11 +33,10 @@ func (d *txDecoder) readStatement() error {
 	}
 	d.compact()
 	for i := range changes {
-		switch c := &changes[i]; {
-		case c.Op != cdc.OpUnlogged:
+		c := &changes[i]
+		if c.Op != cdc.OpUnlogged {
 			d.applyDDL(c)
-		case d.reportsUnlogged || needsSnapshot(c, changes[:i]):
-			d.snapshots.replanTable(nameOf(c.Table))
+		} else if d.snapshots.replanTable(nameOf(c.Table)); d.reportsUnlogged || needsSnapshot(c, changes[:i]) {
 			d.report(c.Table, c.Unlogged)
 		}
 	}
@@ -124,6 +123,10 @@ func (d *txDecoder) applyDDL(c *cdc.Change) {
 
 func (d *txDecoder) followDDL(c *cdc.Change, old, now name) {
 	s := d.snapshots
+	if c.Op == cdc.OpSchema && c.Schema.Action == cdc.AlterTable && old == now {
+		s.followAlter(now, d.layouts.catalog)
+		return
+	}
 	s.replanTable(old)
 	switch {
 	case c.Op == cdc.OpTruncate:

@@ -210,8 +210,10 @@ func (l *loop) receive(blocks <-chan *block, done <-chan struct{}) {
 func (l *loop) advanceSnapshots() error {
 	err := l.snapshots.advance(l.layouts, streamState{l.stream.cursor, l.stream.synced, l.freshness.reached, time.Now()}, &l.out)
 	orders := l.snapshots.takeOrders()
-	if orders.cancel {
-		l.readers.cancelAll()
+	for _, c := range orders.cancel {
+		if c.stop != nil {
+			c.stop()
+		}
 	}
 	for _, c := range orders.read {
 		l.readers.start(c, l.stream.furthest(), l.stream.passed)

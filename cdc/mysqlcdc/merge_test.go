@@ -224,7 +224,28 @@ func TestAChunksErrorWaitsForTheDDLThatMayExplainIt(t *testing.T) {
 			s.replanTable(simulated)
 		}
 		next, err := s.step(time.Time{})
-		require.Equal(t, []bool{!explained, explained}, []bool{errors.Is(err, refused), next.cancel && len(next.read) == 1})
+		require.Equal(t, []bool{!explained, explained}, []bool{errors.Is(err, refused), len(next.cancel) == 1 && len(next.read) == 1})
+	}
+}
+
+func TestDDLThatLeavesTheRowsKeepsTheChunks(t *testing.T) {
+	for statement, kept := range map[string]bool{"ADD INDEX (a)": true, "COMMENT 'x'": true, "ADD c INT": false, "DROP PRIMARY KEY, ADD PRIMARY KEY (a)": false} {
+		s := newSimulation(t, 1, "0")
+		planned, _ := s.step(time.Time{})
+		s.work()
+		s.work()
+		catalog, _, err := s.layouts.catalog.Apply(mysqlschema.Statement{Database: "shop", SQL: "ALTER TABLE t " + statement}, s.tags.filter.captures)
+		require.NoError(t, err)
+		s.layouts.catalog = catalog
+		s.followAlter(simulated, catalog)
+		require.Equal(t, kept, slices.Contains(s.chunks, planned.read[0]), statement)
+
+		var out batcher
+		require.NoError(t, s.advance(s.layouts, streamState{cursor: binlog.Cursor{Position: logPosition(0)}}, &out))
+		require.Equal(t, kept, len(out.Changes) > 1, statement)
+		for _, c := range out.Changes {
+			require.True(t, c.Op != cdc.OpRead || c.After.Table() == catalog.Table("shop", "t").Table && !c.After.IsPartial(), statement)
+		}
 	}
 }
 
@@ -257,12 +278,12 @@ func TestATableWithNoKeyGoesOutAtAViewThatIsNotInDoubt(t *testing.T) {
 	require.True(t, planned.pollEnd && len(planned.read) == 0, "it must wait for a current stream")
 
 	s.openView()
-	require.True(t, s.passView(true).cancel)
+	require.NotEmpty(t, s.passView(true).cancel)
 	require.Zero(t, s.ops[cdc.OpSnapshotStart])
 
 	c := s.openView()
 	require.Same(t, c, s.passView(false).proceed)
-	require.True(t, s.holds(logPosition(s.position)))
+	require.False(t, s.holds(logPosition(s.position)))
 	s.receive(report{kind: reportDone, chunk: c, high: logPosition(99)}, new(batcher))
 	planned, _ = s.step(s.now)
 	require.True(t, planned.progress[simulated].Done && s.isIdle() && !s.holds(logPosition(s.position)))
@@ -284,7 +305,7 @@ func TestATableWithNoKeyThatIsNeverQuietIsReportedAsUnlogged(t *testing.T) {
 
 func TestAFailoverFreesTheStreamFromATableWithNoKey(t *testing.T) {
 	s := newSimulation(t, 1, "")
-	s.receive(report{kind: reportDone, chunk: s.openView(), err: errFailover}, new(batcher))
+	s.receive(report{kind: reportDone, chunk: s.openView(), err: errInterrupted}, new(batcher))
 	_, err := s.step(s.now.Add(-time.Second))
 	require.NoError(t, err)
 	require.False(t, s.holds(logPosition(9)) || s.isIdle())

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/dimflow/dimflow/cdc"
@@ -22,24 +21,25 @@ const (
 
 // snapshots is the state machine that merges snapshots into the stream. It does no
 // I/O and reads no clock: it is told of changes, reports and the stream's position,
-// and answers with changes and orders. Chunks are read side by side, and go out in
-// the order that they were planned in.
+// and answers with changes and orders. Chunks of several tables are read side by
+// side, and go out in the order that they were planned in.
 type snapshots struct {
 	tags      tags
 	slots     int  // the most chunks under way
 	chunkRows int  // the most rows in one
 	streams   bool // there is a binlog to merge with
 
-	stale  bool // a table may need a snapshot that is not queued
-	queue  []*tableSnapshot
-	byName map[name]*tableSnapshot
-	chunks []*chunk
-	orders orders
+	stale    bool // a table may need a snapshot that is not queued
+	unranked bool // the queue may be out of order
+	queue    []*tableSnapshot
+	byName   map[name]*tableSnapshot
+	chunks   []*chunk
+	orders   orders
 }
 
 // orders are what the snapshots need done, in this order.
 type orders struct {
-	cancel   bool // every read under way
+	cancel   []*chunk
 	read     []*chunk
 	proceed  *chunk // whose worker waits to send a whole table
 	pollEnd  bool
@@ -160,7 +160,7 @@ func (s *snapshots) forget(n name) {
 }
 
 func (s *snapshots) noteProgress(t *tableSnapshot) {
-	if s.orders.progress == nil {
+	if s.unranked = true; s.orders.progress == nil {
 		s.orders.progress = map[name]*SnapshotStats{}
 	}
 	s.orders.progress[t.name()] = &SnapshotStats{Database: t.Database, Table: t.Table, Rows: t.Rows, EstimatedRows: t.estimate}
@@ -179,24 +179,11 @@ func (s *snapshots) restart(t *tableSnapshot) {
 	s.tags.changed[t.name()] = true
 }
 
-// replan drops the chunks under way.
-func (s *snapshots) replan() {
-	for _, c := range s.chunks {
-		c.table.rewind()
-	}
-	s.chunks, s.orders.read, s.orders.proceed, s.orders.cancel = nil, nil, nil, true
-}
-
-// replanTable drops the chunks under way, if some are of a table.
-func (s *snapshots) replanTable(n name) {
-	if t := s.byName[n]; t != nil && len(t.chunks) > 0 {
-		s.replan()
-	}
-}
-
 // reconsider follows a change of the server, or of the layouts, that no DDL explains.
 func (s *snapshots) reconsider() {
-	s.replan()
+	for len(s.chunks) > 0 {
+		s.replan(s.chunks[0].table)
+	}
 	s.stale = true
 }
 
@@ -208,9 +195,9 @@ func (s *snapshots) advance(l *layouts, at streamState, out *batcher) error {
 		switch err := c.result.err; {
 		case errors.Is(err, errTooLarge):
 			c.table.chunkRows = max(1, len(c.result.rows)/4)
-			s.replan()
-		case errors.Is(err, errFailover):
-			s.replan()
+			s.replan(c.table)
+		case errors.Is(err, errInterrupted), err != nil && c.altered:
+			s.replan(c.table)
 		case errors.Is(err, errMisfit) && c.table.misfits < maxMisfits:
 			// No DDL up to the read explains it: that was not logged, or the binlog is not read.
 			c.table.misfits++
@@ -230,60 +217,13 @@ func (s *snapshots) advance(l *layouts, at streamState, out *batcher) error {
 	return nil
 }
 
-func (s *snapshots) plan(catalog *mysqlschema.Catalog, at streamState) {
-	for i := 0; i < len(s.queue) && len(s.chunks) < s.slots; {
-		t := s.queue[i]
-		switch {
-		case len(t.chunks) == 0 && !s.refreshLayout(t, catalog):
-			s.unschedule(t.name()) // It comes back when its layout is known.
-		case t.key == nil:
-			s.planWhole(t, at)
-			return
-		case t.probing:
-			return
-		case !t.planned:
-			t.probing = true
-			s.order(t, chunkQuery{after: t.next, limit: t.chunkRows}, at.now)
-		case len(t.chunks) == 0:
-			s.order(t, chunkQuery{keys: slices.Clone(t.Reread[:min(len(t.Reread), t.chunkRows)])}, at.now)
-		default:
-			i++
-		}
-	}
-}
-
-func (s *snapshots) order(t *tableSnapshot, query chunkQuery, now time.Time) {
-	query.layout, query.key, query.wantsEstimate = t.layout, t.key, t.estimate == 0 && len(t.chunks) == 0
-	c := &chunk{chunkQuery: query, table: t, plannedAt: now}
-	s.chunks, t.chunks, s.orders.read = append(s.chunks, c), append(t.chunks, c), append(s.orders.read, c)
-}
-
-// refreshLayout follows DDL, and reports whether the layout is known.
-func (s *snapshots) refreshLayout(t *tableSnapshot, catalog *mysqlschema.Catalog) bool {
-	layout := catalog.Table(t.Database, t.Table)
-	if layout == nil || layout == t.layout {
-		return layout != nil
-	}
-	t.layout, t.key = layout, layout.PagingKey()
-	var declaration strings.Builder
-	for _, i := range t.key {
-		c := &layout.Columns[i]
-		fmt.Fprintf(&declaration, "%s %s(%d,%d) %t %s %q;", c.Name, c.Type, c.Length, c.Scale, c.Unsigned, c.Collation, c.Labels)
-	}
-	if t.Key != declaration.String() { // The order may have changed with it.
-		t.Key = declaration.String()
-		s.restart(t)
-	}
-	return true
-}
-
 // touch notes a change of a table whose snapshot is pending.
 func (s *snapshots) touch(t *tableSnapshot, c *cdc.Change, catalog *mysqlschema.Catalog) {
 	if len(t.chunks) == 0 && t.After == nil && !t.Scanned || !s.refreshLayout(t, catalog) {
 		return
 	}
 	if t.key == nil {
-		if whole := s.whole(); whole != nil && whole.table == t && whole.view.pastLow {
+		if whole := s.whole(); whole != nil && whole.table == t && whole.view.pastLow && !whole.view.sending {
 			whole.view.inDoubt = true
 		}
 		return
@@ -291,14 +231,14 @@ func (s *snapshots) touch(t *tableSnapshot, c *cdc.Change, catalog *mysqlschema.
 	oldKey, known := keyOf(c.Before, c.After, t.key)
 	newKey, _ := keyOf(c.After, c.Before, t.key)
 	if !known || c.Table != t.layout.Table {
-		s.replan()
+		s.replan(t)
 		return
 	}
 	for _, chunk := range t.chunks {
 		chunk.touch(c, oldKey, newKey)
 	}
 	if len(t.chunks) > 0 && t.chunks[0].touchedBytes > maxTouchedBytes {
-		s.replan()
+		s.replan(t)
 	}
 	if c.Op == cdc.OpUpdate && oldKey != newKey && c.After.IsPartial() {
 		s.noteMove(t, oldKey, newKey)
@@ -333,28 +273,30 @@ func (s *snapshots) receive(r report, out *batcher) {
 		t.deliver(r.rows, r.time, out)
 	case reportDone:
 		if c.result = &r; c.whole && r.err == nil {
-			r.high = binlog.Position{} // The stream has stood still, so there is nothing to wait for.
+			r.high = binlog.Position{} // The stream has passed its view, so there is nothing to wait for.
 		}
 	}
 	s.noteProgress(t)
 }
 
 // dueChunk returns the next chunk, if it is read and the stream has reached the moment of that.
+// No chunk waits behind a whole table, which can take hours.
 func (s *snapshots) dueChunk(at binlog.Position) *chunk {
-	if len(s.chunks) == 0 {
-		return nil
+	for _, c := range s.chunks {
+		if r := c.result; r != nil && (!s.streams || r.high.File == "" || at.Reached(r.high)) {
+			return c
+		} else if !c.whole {
+			break
+		}
 	}
-	if r := s.chunks[0].result; r == nil || s.streams && r.high.File != "" && !at.Reached(r.high) {
-		return nil
-	}
-	return s.chunks[0]
+	return nil
 }
 
 func (s *snapshots) deliverChunk(c *chunk, now time.Time, out *batcher) {
 	t, r := c.table, c.result
 	t.deliver(c.merge(), r.time, out)
 	out.Changes = append(out.Changes, c.missed...)
-	s.chunks, t.chunks = slices.Delete(s.chunks, 0, 1), slices.Delete(t.chunks, 0, 1)
+	s.chunks, t.chunks = slices.DeleteFunc(s.chunks, func(other *chunk) bool { return other == c }), slices.Delete(t.chunks, 0, 1)
 	t.chunkRows, t.misfits = min(s.chunkRows, fitRows(t.chunkRows, len(r.rows), r.bytes)), 0
 	if c.keys == nil {
 		t.After, t.Scanned = c.upTo, c.upTo == nil
@@ -375,6 +317,11 @@ func (s *snapshots) deliverChunk(c *chunk, now time.Time, out *batcher) {
 }
 
 func (t *tableSnapshot) deliver(rows []cdc.Row, readAt time.Time, out *batcher) {
+	for i, row := range rows {
+		if row.Table() != t.layout.Table { // It was read before DDL that left it as it was.
+			rows[i] = cdc.NewRow(t.layout.Table).Fill(row)
+		}
+	}
 	out.Changes = t.announce(out.Changes)
 	out.addRows(t.change(cdc.OpRead, readAt), rows)
 	t.Rows += int64(len(rows))

@@ -219,21 +219,53 @@ func TestAKeylessSnapshotAmongWritesHasEachRowOnce(t *testing.T) {
 		f.until(has(cdc.OpSnapshotEnd))
 		f.until(has(cdc.OpInsert))
 	}
-	// The rows are numbered, so a snapshot and the inserts after it must count up with no repeat and no hole.
-	var next int64
+	// The rows are numbered, so a snapshot and the inserts after its start must have no repeat and no hole.
+	var rows []int64
 	inDoubt := false
-	for _, c := range f.changes {
+	for _, c := range append(f.changes, cdc.Change{Op: cdc.OpSnapshotStart}) {
 		switch n, _ := c.After.Get("n").Int64(); {
 		case c.Op == cdc.OpSnapshotStart:
-			next, inDoubt = 0, false
+			slices.Sort(rows)
+			for i := 0; i < len(rows) && !inDoubt; i++ {
+				require.EqualValues(t, i, rows[i])
+			}
+			rows, inDoubt = nil, false
 		case c.Op == cdc.OpUnlogged:
 			inDoubt = true
-		case c.Op.IsRow() && !inDoubt:
-			require.Equal(t, next, n, c.Op)
-			next++
+		case c.Op.IsRow():
+			rows = append(rows, n)
 		}
 	}
 	require.Less(t, f.count(cdc.OpUnlogged), 8)
+}
+
+func TestOnlyItsOwnUpdatesAndDeletesWaitForATableWithNoKey(t *testing.T) {
+	t.Parallel()
+	d := newDatabase(t, "CREATE TABLE t (id INT, v TEXT); INSERT INTO t SELECT i, 'x' FROM "+numbers(3000))
+	f := midway(d, mysqlcdc.Config{ChunkRows: 5, SnapshotRate: 1000})
+	d.run("CREATE TABLE other (id INT PRIMARY KEY, v LONGTEXT); INSERT INTO other VALUES (1, REPEAT('x', 2000000)); INSERT INTO t VALUES (-1, 'y'); DELETE FROM other")
+	f.until(has(cdc.OpDelete))
+	require.Zero(t, f.count(cdc.OpSnapshotEnd))
+
+	d.run("BEGIN; INSERT INTO other VALUES (2, REPEAT('x', 2000000)); UPDATE t SET v = 'z' WHERE id = 2999; COMMIT")
+	f.until(has(cdc.OpUpdate))
+	require.Equal(t, 1, f.count(cdc.OpSnapshotEnd))
+	f.requireCopyOf(d, "t", "other")
+}
+
+func TestASmallTableDoesNotWaitForLargeOnes(t *testing.T) {
+	t.Parallel()
+	d := newDatabase(t, "CREATE TABLE a_keyless (id INT); CREATE TABLE b_large (id INT PRIMARY KEY); CREATE TABLE c_small LIKE b_large;"+
+		"INSERT INTO a_keyless SELECT i FROM "+numbers(4000)+"; INSERT INTO b_large SELECT * FROM a_keyless; INSERT INTO c_small SELECT i FROM "+numbers(30))
+	f := d.follow(mysqlcdc.Config{ChunkRows: 50, SnapshotRate: 4000})
+	for range 2 { // At the start, and when asked for meanwhile.
+		f.until(has(cdc.OpSnapshotEnd))
+		for _, c := range f.changes {
+			require.True(t, c.Op != cdc.OpSnapshotEnd || c.Table.Name == "c_small", c.Table.Name)
+		}
+		require.NoError(t, f.Snapshot(d.Name, "c_small"))
+	}
+	f.requireCopyOf(d, "a_keyless", "b_large", "c_small")
 }
 
 // A commit that waits for a semi-synchronous replica is in the binlog, and not yet readable.

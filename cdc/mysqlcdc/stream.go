@@ -45,7 +45,7 @@ func (s *stream) canRead() bool { return s.block != nil && !s.isHeld() }
 func (s *stream) read(out *batcher) error {
 	for ; s.index < len(s.block.transactions); s.index++ {
 		if s.decoder.Transaction == nil {
-			if out.isFull() || s.isHeld() {
+			if out.isFull() || s.isHeld() || !s.decoder.snapshots.admits(&s.block.transactions[s.index], s.decoder.layouts.server) {
 				return nil
 			}
 			s.begin(&s.block.transactions[s.index], out)

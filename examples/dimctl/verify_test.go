@@ -54,7 +54,7 @@ func TestVerifyAndRepairTheSample(t *testing.T) {
 	assert.Empty(t, p.Stdout(), "what Maxwell sent is what MySQL has")
 	assert.Contains(t, p.Stderr(), "and 1 cache entries: 0 missing")
 	assert.Contains(t, p.Stderr(), "serving /metrics")
-	assert.Regexp(t, "^-- warning: DIM_USER_INFO: PASSWD[^\n]*\n$", dimctl(t, 0, "plan"+servers+" -store", address).Stdout())
+	assert.Regexp(t, "^(-- rule: .*\n(--   {.*\n)+)+-- warning: DIM_USER_INFO: PASSWD.*\n$", dimctl(t, 0, "plan"+servers+" -store", address).Stdout())
 
 	testenv.Exec(t, db.DB, `UPDATE base_source SET source_site = 'radio' WHERE id = 5; UPDATE user_info SET passwd = 'hunter2' WHERE id = 1;
 		DELETE FROM user_info WHERE id = 2; INSERT INTO base_province (id) VALUES (99)`)

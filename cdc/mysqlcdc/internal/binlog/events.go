@@ -85,6 +85,14 @@ func (es *Events) MoveTo(buffer []byte) []byte {
 	return buffer
 }
 
+// Copy returns unread events that can be read apart from these. It needs no Close.
+func (es *Events) Copy() Events {
+	if es.spill == nil {
+		return *es
+	}
+	return Events{spill: &spill{file: es.spill.file, size: es.spill.size}}
+}
+
 // Close removes the file, if there is one.
 func (es *Events) Close() {
 	if es.spill != nil {
