@@ -130,7 +130,8 @@ func TestAStarFollowsMySQLsColumns(t *testing.T) {
 	testenv.Exec(t, db.DB, "CREATE TABLE t (id INT PRIMARY KEY, a INT); INSERT INTO t VALUES (1, 2)")
 	r := newRig(t)
 	r.Upstream, r.Source = readerOf(t, db), newSource(t, db)
-	r.start().setRules(selecting("t", "", "*"))
+	r.Rules = tableprocess.Fixed([]tableprocess.Rule{selecting("t", "", "*")})
+	r.start()
 	for _, step := range [][2]string{{"DO 0", "ID=1 A=2"}, {"ALTER TABLE t ADD b INT DEFAULT 7", "ID=1 A=2 B=7"}, {"ALTER TABLE t RENAME COLUMN a TO c", "ID=1 B=7 C=2"}} {
 		testenv.Exec(t, db.DB, step[0])
 		require.Eventually(t, func() bool { return r.rows("dim_t") == step[1] }, patience, 10*tick, step[0])
@@ -180,12 +181,13 @@ func TestShardsWhoseIDsCollideAreReported(t *testing.T) {
 	assert.Equal(t, []audit.Problem{audit.Duplicate}, r.problemsRepaired(theRule))
 
 	theRule.SinkTable, theRule.Columns, theRule.Key = "dim_apart", []string{"id", "source_table() AS tbl"}, []string{"tbl", "id"}
-	runOnce(r, db, t.TempDir(), theRule)
+	state := t.TempDir()
+	runOnce(r, db, state, theRule)
 	assert.Equal(t, "ID=1 TBL=t_0;ID=2 TBL=t_0;ID=1 TBL=t_1", r.rows("dim_apart"))
 	assert.Empty(t, r.problemsRepaired(theRule))
 
 	theRule.SourceTable = "t_1*"
-	runOnce(r, db, t.TempDir(), theRule)
+	runOnce(r, db, state, theRule)
 	assert.Equal(t, "ID=1 TBL=t_1", r.rows("dim_apart"), "a narrower pattern")
 }
 

@@ -51,7 +51,8 @@ type mirrorCopy struct {
 	askedAt              time.Time
 	busyUntil, notBefore time.Time
 
-	added []string // the columns that the last ALTER added, whose default the live table gave to its rows
+	added     []string     // the columns that the last ALTER added, whose default the live table gave to its rows
+	alteredAt cdc.Position // of that ALTER
 }
 
 func newMirrorCopy(name string) *mirrorCopy {

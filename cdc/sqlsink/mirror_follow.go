@@ -75,6 +75,9 @@ func (m *Mirror) follow(ctx context.Context, change *cdc.Change) error {
 	case change.Op == cdc.OpSnapshotEnd:
 		return m.endSnapshot(ctx, c)
 	case change.Op == cdc.OpUnlogged:
+		if change.Position != c.alteredAt {
+			c.added = nil // The report has another cause, such as a cascade.
+		}
 		return m.followUnlogged(ctx, c, t, change.Unlogged)
 	case change.Op == cdc.OpTruncate, change.Op == cdc.OpSchema && change.Schema.Action == cdc.CreateTable:
 		if err := m.empty(ctx, c); err != nil || len(t.Columns) == 0 {
@@ -86,7 +89,7 @@ func (m *Mirror) follow(ctx context.Context, change *cdc.Change) error {
 	case change.Schema.Action == cdc.DropTable:
 		return m.release(ctx, c)
 	}
-	if c.added = nil; len(t.Columns) == 0 {
+	if c.added, c.alteredAt = nil, change.Position; len(t.Columns) == 0 {
 		return nil
 	}
 	err = m.prepare(ctx, c, t)

@@ -33,13 +33,14 @@ type chaosRow map[string]any
 // A key that stayed hot would heal a lost write with its next change. So the hot
 // keys move on, and at every moment some key is getting its last change.
 type history struct {
+	db     testenv.Database // empty until load, and not on the job's upstream, so that no healing hides a loss
 	random *rand.Rand
 	rows   map[string]map[int]chaosRow
 	count  atomic.Int64
 }
 
-func newHistory(seed uint64) *history {
-	h := &history{random: rand.New(rand.NewPCG(seed, 0)), rows: map[string]map[int]chaosRow{}}
+func newHistory(t *testing.T, seed uint64) *history {
+	h := &history{db: testenv.NewDatabase(t, testenv.MySQL(t)), random: rand.New(rand.NewPCG(seed, 0)), rows: map[string]map[int]chaosRow{}}
 	for _, table := range chaosTables {
 		h.rows[table] = map[int]chaosRow{}
 	}
@@ -72,31 +73,31 @@ func (h *history) next() *kgo.Record {
 			row[column] = value()
 		}
 		h.rows[table][id] = row
-		return chaosRecord(table, id, "insert", row, nil)
+		return h.record(table, id, "insert", row, nil)
 	case choice < 2:
 		delete(h.rows[table], id)
-		return chaosRecord(table, id, "delete", row, nil)
+		return h.record(table, id, "delete", row, nil)
 	case choice < 6:
 		old := chaosRow{column: row[column]}
 		row[column] = value()
-		return chaosRecord(table, id, "update", row, old)
+		return h.record(table, id, "update", row, old)
 	default: // as under binlog_row_image=MINIMAL
 		partial := chaosKey(table, id)
 		row[column] = value()
 		partial[column] = row[column]
-		return chaosRecord(table, id, "update", partial, nil)
+		return h.record(table, id, "update", partial, nil)
 	}
 }
 
 func (h *history) bootstrap(table string) (records []*kgo.Record) {
 	for _, id := range slices.Sorted(maps.Keys(h.rows[table])) {
-		records = append(records, chaosRecord(table, id, "bootstrap-insert", h.rows[table][id], nil))
+		records = append(records, h.record(table, id, "bootstrap-insert", h.rows[table][id], nil))
 	}
 	return records
 }
 
-func chaosRecord(table string, id int, kind string, data, old chaosRow) *kgo.Record {
-	message := chaosRow{"database": "edu", "table": table, "type": kind, "data": data}
+func (h *history) record(table string, id int, kind string, data, old chaosRow) *kgo.Record {
+	message := chaosRow{"database": h.db.Name, "table": table, "type": kind, "data": data}
 	if old != nil {
 		message["old"] = old
 	}
@@ -105,7 +106,8 @@ func chaosRecord(table string, id int, kind string, data, old chaosRow) *kgo.Rec
 }
 
 // load puts the tables in MySQL as they are now.
-func (h *history) load(t *testing.T, db testenv.Database) {
+func (h *history) load(t *testing.T) {
+	db := h.db
 	for _, table := range chaosTables {
 		key := strings.Join(slices.Sorted(maps.Keys(chaosKey(table, 0))), ", ")
 		testenv.Exec(t, db.DB, "CREATE TABLE "+table+" (id INT, seat INT, a TEXT, b TEXT, c TEXT, PRIMARY KEY ("+key+"))")

@@ -40,7 +40,7 @@ type cluster struct {
 }
 
 func newCluster(t *testing.T, seed uint64, ownHBase bool) *cluster {
-	c := &cluster{t: t, random: rand.New(rand.NewPCG(seed, 1)), history: newHistory(seed), links: map[string]*testenv.Proxy{}}
+	c := &cluster{t: t, random: rand.New(rand.NewPCG(seed, 1)), history: newHistory(t, seed), links: map[string]*testenv.Proxy{}}
 	c.startServers(ownHBase)
 	c.rules = newRuleTable(t, c.servers.URL("mysql"), "none")
 	testenv.Exec(t, c.rules.DB, `INSERT INTO table_process VALUES

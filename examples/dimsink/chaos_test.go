@@ -98,8 +98,8 @@ func (c *cluster) inject(fault string) {
 // verify requires that the auditor finds nothing, and then that it finds a row removed on purpose.
 func (c *cluster) verify() {
 	t := c.t
-	edu := testenv.NewDatabase(t, c.servers.URL("mysql"))
-	c.history.load(t, edu)
+	edu := c.history.db
+	c.history.load(t)
 	users, seats, late := dimtest.Rule("users", "dim_users", "id,a,b,c"), dimtest.Rule("seats", "dim_seats", "id,seat,a,b,c"),
 		dimtest.Rule("late", "dim_late", "id,a,b,c")
 	seats.Key = seats.Columns[:2]

@@ -103,7 +103,7 @@ func TestAFilterAMaskAndSixteenShardsEqualMySQLsSelect(t *testing.T) {
 	s.traffic()
 	converges("the backfill", "phone", first)
 
-	cache, key := newRedis(t, testenv.Redis(t)), strings.NewReplacer("DB=", "dim:"+table+":DB:", " TBL=", ":TBL:", " ID=", ":ID:")
+	cache, key := newRedis(t, testenv.Redis(t)), strings.NewReplacer("DB=", "dim:"+table+":DB:", " TBL=", "_TBL:", " ID=", "_ID:")
 	lines := s.selected("phone", first)
 	row, _, _ := strings.Cut(lines[slices.IndexFunc(lines, func(line string) bool { return strings.Contains(line, "PHONE") })], " PHONE")
 	cache.plant(key.Replace(row))
