@@ -8,6 +8,10 @@ var ErrDecoderConfig = errors.New("the decoder is not set up for this message")
 
 // Decoder turns messages into changes. It remembers the layouts that it has
 // seen, so it belongs to one source and is not safe for concurrent use.
+//
+// If what it makes of a message does not depend on those before, it should have a
+// method "Clone() Decoder", which returns another of its own type and settings, or nil.
+// A source then decodes a backlog on every core, and may decode a message twice.
 type Decoder interface {
 	// Decode appends the changes in one message to dst, leaving out the tables
 	// that the filter does not want. It keeps no reference to message, and
@@ -21,6 +25,10 @@ type Decoder interface {
 }
 
 // Encoder turns changes into messages. It is not safe for concurrent use.
+//
+// If a row's message does not depend on the changes before, it should have a method
+// "Clone() Encoder", as a [Decoder] may. A sink can then share a long run of rows among
+// the cores. The original still gets the run's last row, and all that is not a row.
 type Encoder interface {
 	// Append appends c's message to dst, on one line and with no line end. It
 	// appends nothing if the format has no message for such a change. Where the

@@ -47,9 +47,20 @@ type Decoder struct {
 }
 
 // NewDecoder returns a decoder for one source.
-func NewDecoder(config DecoderConfig) *Decoder {
+func NewDecoder(config DecoderConfig) *Decoder { return newDecoder(config, jsonrow.Reader{}) }
+
+// Clone returns a decoder for another goroutine. The two give the same layouts. It
+// returns nil if there is an Upstream, as the decoder then learns from message to message.
+func (d *Decoder) Clone() cdc.Decoder {
+	if d.config.Upstream != nil {
+		return nil
+	}
+	return newDecoder(d.config, d.reader.Sibling())
+}
+
+func newDecoder(config DecoderConfig, reader jsonrow.Reader) *Decoder {
 	config.Logger = cmp.Or(config.Logger, slog.New(slog.DiscardHandler))
-	d := &Decoder{config: config}
+	d := &Decoder{config: config, reader: reader}
 	d.types = types{config: &d.config, upstream: upstream{config: &d.config}}
 	d.reader.IsPlaceholder, d.images.Converters = d.types.isPlaceholder, d.converters
 	return d

@@ -28,6 +28,9 @@ type Decoder struct {
 // NewDecoder returns a decoder for one source.
 func NewDecoder(DecoderConfig) *Decoder { return &Decoder{} }
 
+// Clone returns a decoder for another goroutine. The two give the same layouts.
+func (d *Decoder) Clone() cdc.Decoder { return &Decoder{reader: d.reader.Sibling()} }
+
 // envelope is where a message has its fields.
 type envelope struct {
 	kind, database, table, ts      jsontext.Value
@@ -47,22 +50,43 @@ func (d *Decoder) Decode(dst []cdc.Change, message []byte, tables cdc.TableFilte
 		return dst, nil
 	}
 	var e envelope
-	e.read(d.reader.Parse(message))
+	e.read(&d.reader, message)
 	return d.reader.Done("maxwell", message, d.decode(dst, &e, tables), len(dst))
 }
 
 // envelopeNames starts with those that Take most often leaves over.
 var envelopeNames = []string{
-	"commit", "data", "old", "xid", "xoffset", "type", "database", "table", "ts",
-	"primary_key_columns", "position", "gtid", "server_id", "thread_id", "def", "sql", "charset",
+	"position", "gtid", "server_id", "thread_id", "primary_key_columns",
+	"commit", "data", "old", "xid", "xoffset", "type", "database", "table", "ts", "def", "sql", "charset",
 }
 
-func (e *envelope) read(field jsontext.Cursor) {
-	// Maxwell's own order is quicker to expect than to read.
-	e.database, e.table, e.kind, e.ts = field.Take(`"database":`), field.Take(`"table":`), field.Take(`"type":`), field.Take(`"ts":`)
-	e.xid, e.xoffset, e.data = field.Take(`"xid":`), field.Take(`"xoffset":`), field.Take(`"data":`)
-	field.Scan(envelopeNames, &e.commit, &e.data, &e.old, &e.xid, &e.xoffset, &e.kind, &e.database, &e.table, &e.ts,
-		&e.keyColumns, &e.position, &e.gtid, &e.server, &e.thread, &e.def, &e.sql, &e.charset)
+// The labels of the fields that Maxwell prints by default.
+var (
+	databaseLabel, tableLabel = jsontext.NewLabel("database", true), jsontext.NewLabel("table", false)
+	typeLabel, tsLabel        = jsontext.NewLabel("type", false), jsontext.NewLabel("ts", false)
+	xidLabel, xoffsetLabel    = jsontext.NewLabel("xid", false), jsontext.NewLabel("xoffset", false)
+	commitLabel               = jsontext.NewLabel("commit", false)
+	dataLabel, oldLabel       = jsontext.NewLabel("data", false), jsontext.NewLabel("old", false)
+)
+
+// read expects Maxwell's own order, which is quicker than to read the names, and takes any.
+func (e *envelope) read(r *jsonrow.Reader, message []byte) {
+	values := []*jsontext.Value{&e.position, &e.gtid, &e.server, &e.thread, &e.keyColumns,
+		&e.commit, &e.data, &e.old, &e.xid, &e.xoffset, &e.kind, &e.database, &e.table, &e.ts, &e.def, &e.sql, &e.charset}
+	field := r.Parse(message)
+	e.database, e.table, e.kind, e.ts = field.Take(&databaseLabel), field.Take(&tableLabel), field.Take(&typeLabel), field.Take(&tsLabel)
+	e.xid = field.Take(&xidLabel)
+	if e.xoffset = field.Take(&xoffsetLabel); e.xoffset.Kind == jsontext.Missing {
+		e.commit = field.Take(&commitLabel)
+	}
+	field.ScanTo(&dataLabel, envelopeNames, values)
+	if data := r.TakeRow(&field, &dataLabel, e.database, e.table); data.Kind != jsontext.Missing {
+		e.data = data
+	}
+	if old := field.Take(&oldLabel); old.Kind != jsontext.Missing {
+		e.old = old
+	}
+	field.Scan(envelopeNames, values...)
 }
 
 func (d *Decoder) decode(dst []cdc.Change, e *envelope, tables cdc.TableFilter) []cdc.Change {

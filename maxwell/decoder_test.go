@@ -163,3 +163,23 @@ func FuzzDecode(f *testing.F) {
 	require.NoError(f, err)
 	reference.Fuzz(f, newDecoder, seeds, other, maxwell.NewEncoder(maxwell.EncoderConfig{SchemaChanges: true, PrimaryKeys: true, BinlogPosition: true}))
 }
+
+// A decoder that has met a table takes a shorter way through its messages.
+func TestADecoderThatKnowsTheTableJudgesAsANewOne(t *testing.T) {
+	const message = `{"database":"d","table":"t","type":"update","ts":1,"xid":2,"commit":true,"primary_key_columns":["id"],` +
+		`"data":{"id":-1.5,"a_rather_long_name":"李\n","b":null,"c":{"d":[true]},"e":"text"},"old":{"b":"x"}}`
+	warm := newDecoder()
+	for i := range len(message) {
+		for _, text := range []string{"", " ", `"`, ",", "}", "{", "\\", "0", "x", "\xff", "\n", `,"b":1`} {
+			for _, edited := range []string{message[:i] + text + message[i+1:], message[:i] + text + message[i:], message[:i] + text} {
+				reference.Decode(t, warm, message)
+				want, wantErr := newDecoder().Decode(nil, []byte(edited), nil)
+				if got, err := warm.Decode(nil, []byte(edited), nil); err != nil || wantErr != nil {
+					require.Equal(t, fmt.Sprint(wantErr), fmt.Sprint(err), edited)
+				} else {
+					require.Equal(t, want, got, edited)
+				}
+			}
+		}
+	}
+}

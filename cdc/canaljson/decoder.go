@@ -27,6 +27,9 @@ type Decoder struct {
 // NewDecoder returns a decoder for one source.
 func NewDecoder(DecoderConfig) *Decoder { return &Decoder{} }
 
+// Clone returns a decoder for another goroutine. The two give the same layouts.
+func (d *Decoder) Clone() cdc.Decoder { return &Decoder{reader: d.reader.Sibling()} }
+
 // envelope is where a message has its fields.
 type envelope struct {
 	kind, database, table, made, gtid jsontext.Value

@@ -30,6 +30,14 @@ type chunk struct {
 
 func (c *chunk) isFull() bool { return len(c.text)+len(c.lines)*32 >= chunkSize }
 
+// emptied returns an empty chunk with the same memory.
+func (c *chunk) emptied() chunk {
+	if cap(c.text) > 4*chunkSize {
+		return chunk{} // One huge line must not hold its memory for good.
+	}
+	return chunk{text: c.text[:0], lines: c.lines[:0]}
+}
+
 type line struct {
 	start, end int
 	tooLong    bool
@@ -133,12 +141,9 @@ func (l *lineReader) put(text []byte, tooLong bool, err error) bool {
 	return err == nil && !l.stopped
 }
 
-// swap waits for lines, and takes them in exchange for a chunk that is used up.
+// swap waits for lines, and takes them in exchange for an empty chunk.
 // The input's error comes after its last line.
 func (l *lineReader) swap(ctx context.Context, used chunk) (chunk, error) {
-	if cap(used.text) > 4*chunkSize {
-		used.text = nil // One huge line must not hold its memory for good.
-	}
 	for !l.waiting() {
 		select {
 		case <-l.ready:
@@ -152,7 +157,7 @@ func (l *lineReader) swap(ctx context.Context, used chunk) (chunk, error) {
 		return chunk{}, l.err
 	}
 	taken := l.pending
-	l.pending = chunk{text: used.text[:0], lines: used.lines[:0]}
+	l.pending = used
 	l.room.Signal()
 	return taken, nil
 }

@@ -1,7 +1,6 @@
 package jsonl
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
@@ -45,14 +44,11 @@ type SourceStats struct {
 // CRLF, the last needs no end, and blank lines are skipped.
 type Source struct {
 	input   io.Reader
-	name    string
-	limit   int
 	finite  bool // reading never waits for a writer
-	batcher batcher.Batcher
+	batcher *batcher.Batcher
 
 	reader  *lineReader // nil until the first Next
-	chunk   chunk
-	next    int       // in chunk.lines
+	queue   lineQueue
 	current time.Time // the last CurrentAt
 	ended   bool
 	closed  bool
@@ -71,25 +67,23 @@ func NewSource(r io.Reader, config SourceConfig) (*Source, error) {
 		return nil, errors.New("jsonl: SourceConfig.MaxLineSize must not be negative")
 	}
 	_, inMemory := r.(interface{ Len() int })
-	return &Source{
+	s := &Source{
 		input:   r,
-		name:    cmp.Or(config.Name, "input"),
-		limit:   cmp.Or(config.MaxLineSize, 16<<20),
 		finite:  inMemory || isRegularFile(r),
-		batcher: batcher.Batcher{Decoder: lineDecoder{config.Decoder}},
-	}, nil
+		batcher: batcher.New(config.Decoder),
+		queue:   lineQueue{name: cmp.Or(config.Name, "input"), limit: cmp.Or(config.MaxLineSize, 16<<20)},
+	}
+	s.batcher.Explain = explainLine
+	return s, nil
 }
 
-// lineDecoder adds the form that the input must have to the error of a line that lacks it.
-type lineDecoder struct{ cdc.Decoder }
-
-func (d lineDecoder) Decode(dst []cdc.Change, line []byte, tables cdc.TableFilter) ([]cdc.Change, error) {
-	dst, err := d.Decoder.Decode(dst, line, tables)
-	if err != nil && json.Unmarshal(line, new(struct{})) != nil {
-		err = fmt.Errorf("%w; each line must be one JSON object: not pretty-printed or in a JSON array (jq -c converts those), "+
-			"with no title, log text or bare CR, and in UTF-16 only after a byte-order mark", err)
+// explainLine adds the form that the input must have to the error of a line that lacks it.
+func explainLine(line []byte, err error) error {
+	if json.Unmarshal(line, new(struct{})) == nil {
+		return err
 	}
-	return dst, err
+	return fmt.Errorf("%w; each line must be one JSON object: not pretty-printed or in a JSON array (jq -c converts those), "+
+		"with no title, log text or bare CR, and in UTF-16 only after a byte-order mark", err)
 }
 
 func isRegularFile(v any) bool {
@@ -102,7 +96,7 @@ func isRegularFile(v any) bool {
 }
 
 // Select implements [cdc.Selector]. It holds from the next line on.
-func (s *Source) Select(selection cdc.Selection) { s.batcher.Selection = selection }
+func (s *Source) Select(selection cdc.Selection) { s.batcher.Select(selection) }
 
 // Next implements [cdc.Source]. The last batch before io.EOF is empty, and has
 // CurrentAt set. On a pipe, a reader that heals or keeps receipts is also given
@@ -119,20 +113,19 @@ func (s *Source) Next(ctx context.Context) (cdc.Batch, error) {
 	case ctx.Err() != nil:
 		return cdc.Batch{}, ctx.Err()
 	case s.reader == nil:
-		s.reader = readLines(s.input, s.limit, s.finite)
+		s.reader = readLines(s.input, s.queue.limit, s.finite)
 	}
 	// Any other reader may take CurrentAt to mean that it has the whole input, as of a rules file.
-	follows := !s.finite && (s.batcher.Selection.Heals || s.batcher.Selection.Receipt != nil)
-	if s.next == len(s.chunk.lines) {
+	follows := !s.finite && (s.batcher.Selection().Heals || s.batcher.Selection().Receipt != nil)
+	q := &s.queue
+	if q.Len() == 0 {
 		began, wait := time.Now(), ctx
 		if follows {
 			var cancel context.CancelFunc
 			wait, cancel = context.WithTimeout(ctx, time.Second)
 			defer cancel()
 		}
-		var err error
-		s.chunk, err = s.reader.swap(wait, s.chunk)
-		s.next = 0
+		err := q.fill(wait, s.reader)
 		if err != nil && ctx.Err() == nil && errors.Is(err, wait.Err()) {
 			batch := s.batcher.Take(false)
 			batch.CurrentAt, s.current = began, began
@@ -141,16 +134,14 @@ func (s *Source) Next(ctx context.Context) (cdc.Batch, error) {
 			return s.finish(ctx, err)
 		}
 	}
-	number := s.lines.Load()
-	for s.next < len(s.chunk.lines) && !s.batcher.Full() && s.add(s.chunk.lines[s.next], number+1) {
-		s.next++
-		number++
+	q.readAhead(ctx, s.reader)
+	taken, _ := s.batcher.Fill(q)
+	drainedAt := q.take(taken)
+	batch := s.batcher.Take(s.finite || q.Len() > 0 || s.reader.waiting())
+	if follows && drainedAt.After(s.current) {
+		batch.CurrentAt, s.current = drainedAt, drainedAt
 	}
-	batch := s.batcher.Take(s.finite || s.next < len(s.chunk.lines) || s.reader.waiting())
-	if follows && s.next == len(s.chunk.lines) && s.chunk.drainedAt.After(s.current) {
-		batch.CurrentAt, s.current = s.chunk.drainedAt, s.chunk.drainedAt
-	}
-	s.lines.Store(number)
+	s.lines.Store(q.taken)
 	s.changes.Add(int64(len(batch.Changes)))
 	s.rejects.Add(int64(len(batch.Rejects)))
 	return batch, nil
@@ -164,23 +155,8 @@ func (s *Source) finish(ctx context.Context, err error) (cdc.Batch, error) {
 	case errors.Is(err, ctx.Err()):
 		return cdc.Batch{}, err
 	default:
-		return cdc.Batch{}, fmt.Errorf("read %s line %d: %w", s.name, s.lines.Load()+1, err)
+		return cdc.Batch{}, fmt.Errorf("read %s line %d: %w", s.queue.name, s.lines.Load()+1, err)
 	}
-}
-
-func (s *Source) add(l line, number int64) (done bool) {
-	at := cdc.Position{Medium: cdc.InFile, Name: s.name, Offset: number}
-	// Files that were joined end to end have a byte-order mark in the middle.
-	text := bytes.TrimPrefix(s.chunk.text[l.start:l.end], []byte("\uFEFF"))
-	switch {
-	case l.tooLong:
-		s.batcher.Reject(text, at, fmt.Errorf("the line is longer than the limit of %d bytes", s.limit))
-	case l.notUTF8:
-		s.batcher.Reject(text, at, errors.New("the line is not UTF-8: convert the file to UTF-8, or decompress it"))
-	case len(bytes.TrimSpace(text)) > 0:
-		return s.batcher.Add(text, at)
-	}
-	return true
 }
 
 // Commit implements [cdc.Source]. It stores nothing.
@@ -203,6 +179,7 @@ func (s *Source) Close() error {
 	if !reading {
 		return nil
 	}
+	s.batcher.Close()
 	s.reader.stop()
 	if r, ok := s.input.(interface{ SetReadDeadline(time.Time) error }); ok && r.SetReadDeadline(time.Now()) == nil {
 		// A file that was switched to blocking mode takes a deadline, and ignores it.

@@ -96,7 +96,7 @@ func (p *progress) takeReached(claim *cdc.Claim) (moved []cdc.Position) {
 }
 
 func (p *progress) hasRoom() bool {
-	return len(p.queue) < batcher.MaxRows && p.queueBytes < batcher.MaxBytes
+	return len(p.queue) < batcher.AheadBatches*batcher.MaxRows && p.queueBytes < batcher.AheadBatches*batcher.MaxBytes
 }
 
 // accept queues fetched records or, if they are from before a rewind, returns

@@ -83,7 +83,7 @@ type Source struct {
 	topics  topics
 	state   *state
 	session *session
-	batcher batcher.Batcher
+	batcher *batcher.Batcher
 	claim   *cdc.Claim // that the lease is on, or the last lease was
 
 	askedToCommit bool // by the last batch, and it has not
@@ -110,7 +110,7 @@ func NewSource(config SourceConfig) (_ *Source, err error) {
 	if config.Group != "" {
 		e.logger = e.logger.With("group", config.Group)
 	}
-	s := &Source{config: config, topics: topics, state: newState(e.logger), batcher: batcher.Batcher{Decoder: config.Decoder}}
+	s := &Source{config: config, topics: topics, state: newState(e.logger), batcher: batcher.New(config.Decoder)}
 	if s.session, err = newSession(e, topics, config, s.state); err != nil {
 		return nil, err
 	}
@@ -118,7 +118,7 @@ func NewSource(config SourceConfig) (_ *Source, err error) {
 }
 
 // Select implements [cdc.Selector]. It holds from the next call of Next on.
-func (s *Source) Select(selection cdc.Selection) { s.batcher.Selection = selection }
+func (s *Source) Select(selection cdc.Selection) { s.batcher.Select(selection) }
 
 // Next implements [cdc.Source]. Every batch has a Claim, whose Job is
 // "kafka:group/topic", and in a group one Lease for as long as the claim lasts.
@@ -133,7 +133,7 @@ func (s *Source) Next(ctx context.Context) (cdc.Batch, error) {
 	defer context.AfterFunc(ctx, st.wake)()
 	st.mu.Lock()
 	defer st.mu.Unlock()
-	st.heals, st.receipts = s.batcher.Selection.Heals, s.batcher.Selection.Receipt != nil
+	st.heals, st.receipts = s.batcher.Selection().Heals, s.batcher.Selection().Receipt != nil
 	if st.err == nil {
 		s.session.start()
 	}
@@ -214,9 +214,9 @@ func (s *Source) acknowledge() bool {
 func (s *Source) decodeQueue() bool {
 	st := s.state
 	st.lease.use()
-	records := st.progress.queue
+	records := waiting{st.progress.queue, s}
 	var taken, decoded int
-	st.unlocked(func() { taken, decoded = s.decode(records) })
+	st.unlocked(func() { taken, decoded = s.batcher.Fill(records) })
 	if !st.lease.held() {
 		s.batcher.Take(false)
 		return false
@@ -227,18 +227,21 @@ func (s *Source) decodeQueue() bool {
 	return true
 }
 
-func (s *Source) decode(records []*kgo.Record) (taken, decoded int) {
-	for ; taken < len(records) && !s.batcher.Full(); taken++ {
-		r := records[taken]
-		if len(r.Value) == 0 || r.Attrs.IsControl() {
-			continue
-		}
-		if !s.batcher.Add(r.Value, s.topics.position(r.Partition, r.Offset)) {
-			break
-		}
-		decoded++
+// waiting is the queue as a [batcher.Queue].
+type waiting struct {
+	records []*kgo.Record
+	source  *Source
+}
+
+func (w waiting) Len() int { return len(w.records) }
+func (w waiting) Due() int { return len(w.records) }
+
+func (w waiting) At(i int) batcher.Record {
+	r := w.records[i]
+	if r.Attrs.IsControl() {
+		return batcher.Record{}
 	}
-	return taken, decoded
+	return batcher.Record{Text: r.Value, At: w.source.topics.position(r.Partition, r.Offset)}
 }
 
 // take returns the batch. It needs the lock, and a lease that is held.
@@ -289,7 +292,7 @@ func (s *Source) Commit(ctx context.Context) (err error) {
 }
 
 func (s *Source) receipts() map[int32]string {
-	receipt := s.batcher.Selection.Receipt
+	receipt := s.batcher.Selection().Receipt
 	if receipt == nil || s.claim == nil {
 		return nil
 	}
@@ -318,6 +321,7 @@ func (s *Source) Close() error {
 	})
 	if open {
 		s.session.close()
+		s.batcher.Close()
 		st.update(func() { st.stats.Reachable = false })
 	}
 	return nil

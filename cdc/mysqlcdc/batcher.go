@@ -26,12 +26,15 @@ type batcher struct {
 	warned   bool // the reader has had its chance to commit before a lone change
 }
 
-func (b *batcher) add(c *cdc.Change) {
+func (b *batcher) add(c *cdc.Change) { b.addLike(c, c.Before.Size()+c.After.Size()) }
+
+// addLike adds a copy of c, and returns it to be given rows of that size.
+func (b *batcher) addLike(c *cdc.Change, size int) *cdc.Change {
 	if b.Changes == nil {
 		b.Changes = make([]cdc.Change, 0, min(b.lastSize+b.lastSize/8+1, batchRows))
 	}
-	b.Changes = append(b.Changes, *c)
-	b.bytes += c.Before.Size() + c.After.Size()
+	b.Changes, b.bytes = append(b.Changes, *c), b.bytes+size
+	return &b.Changes[len(b.Changes)-1]
 }
 
 // addRows adds a copy of a change for each row, at the offsets after its own.

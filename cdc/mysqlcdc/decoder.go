@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"math"
 	"strings"
 	"time"
 
@@ -29,11 +30,16 @@ type txDecoder struct {
 	signs      *signs
 
 	openTransaction
-	queue   []cdc.Change // decoded, and delivered up to head
-	head    int
-	tables  map[uint64]*mappedTable
-	change  cdc.Change
-	builder cdc.RowBuilder
+	queue  []cdc.Change // decoded, and delivered up to head
+	head   int
+	tables map[uint64]*mappedTable
+	worker rowWorker // for the events that were not decoded ahead
+	own    []images  // its rows
+
+	// The rows that follow the queue, and the change that the next of them goes in.
+	run    []images
+	change cdc.Change
+
 	scratch []byte
 }
 
@@ -50,21 +56,24 @@ type openTransaction struct {
 	reports         []cdc.Change
 	found           *findings // nil for most
 
-	gtid    string
-	query   string // of the rows that follow
-	event   binlog.Event
-	rows    int32 // so far
-	drained bool
-	redo    bool // the event waited for a layout, and must be read again
+	gtid      string
+	query     string // of the rows that follow
+	event     binlog.Event
+	rows      int32 // so far
+	eventRows int32 // of those, the current event's
+	drained   bool
+	redo      bool // the event waited for a layout, and must be read again
 }
 
 func (d *txDecoder) end() {
 	d.Events.Close()
 	d.openTransaction = openTransaction{}
 	d.compact()
+	clear(d.own)
+	d.own = d.own[:0]
 	if len(d.tables) > binlog.MaxMappedTables {
 		clear(d.tables)
-		d.ahead.decoders.Clear()
+		d.ahead.forget()
 	}
 }
 
@@ -87,7 +96,8 @@ func (d *txDecoder) gtidText() string {
 // peek returns the next change. It returns nil at the transaction's end, and while redo waits for a layout.
 func (d *txDecoder) peek() (*cdc.Change, error) {
 	// One change is held back, until it is known whether it is the last.
-	for len(d.queue)-d.head < 2 && !d.drained {
+	for len(d.queue)-d.head+len(d.run) < 2 && !d.drained {
+		d.queueRun()
 		if err := d.decode(); err != nil {
 			return nil, fmt.Errorf("at %s:%d: %w", d.File, d.event.Offset, err)
 		}
@@ -95,12 +105,38 @@ func (d *txDecoder) peek() (*cdc.Change, error) {
 			return nil, nil
 		}
 	}
-	if d.head == len(d.queue) {
+	if d.head == len(d.queue) && !d.queueRun() {
 		return nil, nil
 	}
-	c := &d.queue[d.head]
-	c.Binlog.LastInTx = (d.head+1 == len(d.queue) || d.queue[d.head+1].Op == cdc.OpUnlogged) && c.Op.IsRow()
+	c, next := &d.queue[d.head], d.queue[d.head+1:]
+	c.Binlog.LastInTx = c.Op.IsRow() && len(d.run) == 0 && (len(next) == 0 || next[0].Op == cdc.OpUnlogged)
 	return c, nil
+}
+
+// queueRun moves the run's next row to the queue, if it has one.
+func (d *txDecoder) queueRun() bool {
+	if len(d.run) == 0 {
+		return false
+	}
+	d.compact()
+	d.queue = append(d.queue, d.change)
+	d.takeRow(&d.queue[len(d.queue)-1])
+	return true
+}
+
+// passRun puts the run straight in the batch, but for its last row, which may be the
+// transaction's, and for updates that the reader may want alone.
+func (d *txDecoder) passRun(out *batcher, picksUpdates bool) {
+	for d.head == len(d.queue) && len(d.run) > 1 && !out.isFull() && (!picksUpdates || d.run[0].op != cdc.OpUpdate) {
+		d.takeRow(out.addLike(&d.change, d.run[0].before.Size()+d.run[0].after.Size()))
+	}
+}
+
+// takeRow moves the run's next row into c, a copy of d.change.
+func (d *txDecoder) takeRow(c *cdc.Change) {
+	row := &d.run[0]
+	c.Op, c.Before, c.After, c.Binlog.EventRow, c.Binlog.TxRow = row.op, row.before, row.after, d.eventRows, d.rows
+	d.run, d.eventRows, d.rows = d.run[1:], d.eventRows+1, d.rows+1
 }
 
 func (d *txDecoder) compact() {
@@ -152,35 +188,28 @@ func (d *txDecoder) readRows() error {
 		}
 		return nil
 	}
-	d.compact()
-	snapshot := d.snapshots.byName[table.name]
-	c := &d.change
-	*c = d.template()
-	c.Binlog.Query = d.query
-	if len(ready) > 0 {
-		c.Table = table.decoder.Table()
-		for i := range ready {
-			c.Op, c.Before, c.After = ready[i].op, ready[i].before, ready[i].after
+	if ready == nil {
+		clear(d.own)
+		var err error
+		if d.own, err = d.worker.decode(d.own[:0], table.decoder, &d.event, new(math.MaxInt)); err != nil {
+			return fmt.Errorf("%s: %w", table.name, err)
+		}
+		ready = d.own
+	}
+	d.change, d.run, d.eventRows = d.template(), ready, 0
+	d.change.Table, d.change.Binlog.Query = table.decoder.Table(), d.query
+	if snapshot := d.snapshots.byName[table.name]; snapshot != nil || d.skip != nil {
+		for d.compact(); len(d.run) > 0; {
 			d.queueRow(table, snapshot)
 		}
-		return nil
-	}
-	err := table.decoder.Reset(d.event.Type, d.event.Body)
-	for more := true; more && err == nil; {
-		if more, err = table.decoder.Next(&d.builder, c); more {
-			d.queueRow(table, snapshot)
-		}
-	}
-	if err != nil {
-		return fmt.Errorf("%s: %w", table.name, err)
 	}
 	return nil
 }
 
-// queueRow numbers and queues the change that has just been decoded.
+// queueRow queues the run's next row, which a snapshot must hear of, or which an earlier run may have delivered.
 func (d *txDecoder) queueRow(table *mappedTable, snapshot *tableSnapshot) {
 	c := &d.change
-	c.Binlog.TxRow = d.rows
+	d.takeRow(c)
 	if snapshot != nil {
 		d.queue = snapshot.announce(d.queue)
 		d.snapshots.touch(snapshot, c, d.layouts.catalog)
@@ -190,7 +219,6 @@ func (d *txDecoder) queueRow(table *mappedTable, snapshot *tableSnapshot) {
 	} else {
 		d.queue = append(d.queue, *c)
 	}
-	c.Binlog.EventRow, d.rows = c.Binlog.EventRow+1, d.rows+1
 }
 
 // mappedTable is how to read the rows that follow a table map.
@@ -199,7 +227,6 @@ type mappedTable struct {
 	name    name
 	text    string
 	decoder *mysqlrows.Decoder // nil if the rows are not wanted
-	ahead   *feedDecoder
 
 	doubted    *mysqlschema.Table // the layout that did not fit, while it is looked up
 	unreadable bool               // the rows are wanted, but their layout is unknown
@@ -230,16 +257,13 @@ func (d *txDecoder) mapTable() error {
 		t.name = nameOf(layout.Table)
 	}
 	if !d.wanted.Wants(t.name.database, t.name.table) {
-		t.decoder, t.ahead = nil, nil
+		t.decoder = nil
 	} else if t.decoder == nil || layout != t.layout {
-		t.ahead = nil
 		if err := d.chooseDecoder(t, layout); err != nil || d.redo {
 			return err
 		}
 	}
-	if t.ahead == nil {
-		d.ahead.offer(t)
-	}
+	d.ahead.offer(t)
 	t.catalog, t.layout, t.epoch, t.text = catalog, layout, d.epoch, t.name.String()
 	return nil
 }

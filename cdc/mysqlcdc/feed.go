@@ -16,6 +16,7 @@ import (
 	"github.com/dimflow/dimflow/cdc/mysqlcdc/internal/binlog"
 	"github.com/dimflow/dimflow/cdc/mysqlcdc/internal/mysqlrows"
 	"github.com/dimflow/dimflow/cdc/mysqlcdc/internal/wire"
+	"github.com/dimflow/dimflow/internal/util/parallel"
 )
 
 // A block goes out at this size, so the read-ahead is a few MiB at most.
@@ -29,6 +30,7 @@ const (
 type block struct {
 	transactions []binlog.Transaction
 	memory       []byte
+	decoding     parallel.Task[*rowWorker]
 	decoded      decodedRows
 	findings     map[int]*findings // by index in transactions
 	err          error
@@ -48,7 +50,7 @@ type feed struct {
 	options  binlog.Options
 	blocks   chan *block
 	spares   chan *block
-	ahead    lookahead
+	ahead    *lookahead
 	cascades *cascades
 	surveyor *surveyor
 
@@ -63,7 +65,7 @@ type feed struct {
 
 func newFeed(s *settings, status *status, options binlog.Options, from binlog.Cursor) *feed {
 	return &feed{
-		settings: s, status: status, options: options, cursor: from.Clone(), block: new(block), prepared: preparedSet{},
+		settings: s, status: status, options: options, cursor: from.Clone(), block: new(block), prepared: preparedSet{}, ahead: newLookahead(),
 		blocks: make(chan *block, blocksAhead), spares: make(chan *block, blocksAhead), cascades: newCascades(s, options.Server), surveyor: newSurveyor(s, options.Server, status),
 	}
 }
@@ -178,9 +180,11 @@ func (f *feed) accept(ctx context.Context, read *binlog.Transaction) (err error)
 	}
 	tx := read.Take()
 	if tx.Step != 0 {
-		if err := f.settleXA(ctx, &tx); err != nil {
+		xa := tx // Only this copy goes to the heap.
+		if err := f.settleXA(ctx, &xa); err != nil {
 			return err
 		}
+		tx = xa
 	}
 	f.cursor.Pass(&tx)
 	if !tx.IsMove() {
@@ -188,9 +192,6 @@ func (f *feed) accept(ctx context.Context, read *binlog.Transaction) (err error)
 	}
 	b := f.block
 	b.memory = tx.Events.MoveTo(b.memory)
-	if len(f.blocks) >= backlogBlocks && !tx.Events.Spilled() {
-		f.ahead.decode(tx.Events, &b.decoded)
-	}
 	if found != nil {
 		if b.findings == nil {
 			b.findings = map[int]*findings{}
@@ -208,9 +209,11 @@ func (f *feed) flush(ctx context.Context) error {
 	if len(f.block.transactions) == 0 && f.block.err == nil {
 		return nil
 	}
+	f.ahead.start(f.block)
 	select {
 	case f.blocks <- f.block:
 	case <-ctx.Done():
+		f.ahead.wait(f.block)
 		return ctx.Err()
 	}
 	select {

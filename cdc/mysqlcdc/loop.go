@@ -55,7 +55,7 @@ func newLoop(loader layoutLoader, status *status, from resumePoint, layouts *lay
 	l.readers = newChunkReaders(s, loader.server, l.tasks, &l.feed.received)
 	l.snapshots = newSnapshots(tags, s.SnapshotWorkers+2, s.ChunkRows, s.streams())
 	l.stream = newStream(from, txDecoder{
-		filter: &s.filter, logger: s.Logger, layouts: layouts, snapshots: l.snapshots, ahead: &l.feed.ahead, watching: s.watching,
+		filter: &s.filter, logger: s.Logger, layouts: layouts, snapshots: l.snapshots, ahead: l.feed.ahead, watching: s.watching,
 	})
 	status.dropPendingSnapshots()
 	l.publish(0)
@@ -88,6 +88,7 @@ func (l *loop) request(tables []name) {
 func (l *loop) close() {
 	l.tasks.stop()
 	l.tasks.Wait()
+	l.feed.ahead.pool.Cancel()
 	l.readers.pool.Close()
 	l.stream.block.close()
 	for len(l.feed.blocks) > 0 {

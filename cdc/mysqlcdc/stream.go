@@ -43,6 +43,7 @@ func (s *stream) canRead() bool { return s.block != nil && !s.isHeld() }
 
 // read delivers the block's transactions, until the batch is full, a layout must be looked up, or it is held.
 func (s *stream) read(out *batcher) error {
+	s.decoder.ahead.wait(s.block)
 	for ; s.index < len(s.block.transactions); s.index++ {
 		if s.decoder.Transaction == nil {
 			if out.isFull() || s.isHeld() || !s.decoder.snapshots.admits(&s.block.transactions[s.index], s.decoder.layouts.server) {
@@ -82,6 +83,7 @@ func (s *stream) isPartial() bool {
 // deliver moves changes into the batch, and reports whether all of the transaction's are there.
 func (s *stream) deliver(out *batcher) (done bool, err error) {
 	for d, alone := &s.decoder, s.selection.Alone; ; d.head++ {
+		d.passRun(out, alone != nil)
 		c, err := d.peek()
 		if c == nil {
 			return !d.redo, err

@@ -10,6 +10,7 @@ import (
 	"slices"
 
 	"github.com/dimflow/dimflow/cdc"
+	"github.com/dimflow/dimflow/internal/util/parallel"
 )
 
 // A batch ends with the record that reaches either bound.
@@ -18,69 +19,145 @@ const (
 	MaxBytes = 1 << 20
 )
 
-const blockSize = 32 << 10
+// Record is a line or a Kafka record. One with no text and no error is skipped.
+type Record struct {
+	Text []byte
+	At   cdc.Position
+	Err  error // why it cannot be read, if the source knows that already
+}
+
+func (r *Record) isMessage() bool { return len(r.Text) > 0 && r.Err == nil }
+
+func (r *Record) is(other *Record) bool {
+	return r.At == other.At && len(r.Text) == len(other.Text) && (len(r.Text) == 0 || &r.Text[0] == &other.Text[0])
+}
+
+// Queue is the records that a source has yet to deliver. A record's text must stay
+// as it is until Fill has taken it, or Close has returned.
+type Queue interface {
+	Len() int
+	At(i int) Record
+
+	// Due returns how many of them may go in the batch under way.
+	Due() int
+}
 
 // Batcher builds one batch at a time. It is not safe for concurrent use.
 type Batcher struct {
-	Decoder   cdc.Decoder
-	Selection cdc.Selection
+	// Explain, if not nil, may add to the decoder's error for a message.
+	Explain func(message []byte, err error) error
 
-	carried *cdc.Selection // the last that a context brought
-	changes []cdc.Change
-	rejects cdc.Rejects
-	records int
-	size    int
-	block   []byte
-	err     error
+	decoder   cdc.Decoder
+	selection cdc.Selection
+	carried   *cdc.Selection // the last that a context brought
+	ahead     lookahead
+	copies    copier
+	decoded   []cdc.Change // of one record
+
+	changes  []cdc.Change
+	rejects  cdc.Rejects
+	records  int
+	size     int
+	lastRows int // of the last batch
+	err      error
 
 	held        []cdc.Change // the rest of a record that takes several batches
 	barrier     bool         // this batch must be committed before the next
 	uncommitted bool         // the last batch let the reader defer its commit
 }
 
+// New returns a batcher. Close it.
+func New(decoder cdc.Decoder) *Batcher {
+	return &Batcher{decoder: decoder, ahead: lookahead{pool: parallel.PoolOfClones(decoder)}}
+}
+
+// Close returns once no record is being decoded ahead. Any goroutine may call it.
+func (b *Batcher) Close() { b.ahead.cancel() }
+
+// Selection returns the one in force.
+func (b *Batcher) Selection() *cdc.Selection { return &b.selection }
+
+// Select holds from the next record on, even if that was decoded ahead.
+func (b *Batcher) Select(selection cdc.Selection) {
+	b.ahead.drop()
+	b.selection = selection
+}
+
 // SelectFrom takes the selection that ctx carries, if it is a new one.
 func (b *Batcher) SelectFrom(ctx context.Context) {
 	if selection := cdc.SelectionOf(ctx); selection != nil && selection != b.carried {
-		b.carried, b.Selection = selection, *selection
+		b.carried = selection
+		b.Select(*selection)
 	}
 }
 
-// Add decodes a record into the batch, and keeps no reference to it. If it
-// returns false the batch is full, and the next must start with the same record.
-func (b *Batcher) Add(record []byte, at cdc.Position) (done bool) {
-	if len(b.held) > 0 {
-		return b.addHeld()
+// Fill adds the first records that wait, until the batch is full. It returns how many the
+// source must take off its queue, and how many of those were not skipped.
+func (b *Batcher) Fill(waiting Queue) (taken, read int) {
+	b.ahead.start(waiting, b.selection.Tables)
+	for n := waiting.Due(); taken < n && !b.isFull(); taken++ {
+		record := waiting.At(taken)
+		if !b.add(&record) {
+			break
+		}
+		if b.ahead.pass(); len(record.Text) > 0 {
+			read++
+		}
 	}
-	start := len(b.changes)
-	changes, err := b.Decoder.Decode(b.changes, record, b.Selection.Tables)
+	return taken, read
+}
+
+// add returns false if the batch is full, and the next must start with the same record.
+func (b *Batcher) add(record *Record) (done bool) {
+	added, found, err := b.ahead.take(record)
 	switch {
-	case err == nil:
-	case errors.Is(err, cdc.ErrDecoderConfig):
-		b.err, b.barrier = fmt.Errorf("%s: %w", at, err), true
-		return false
-	case cdc.IsRetryable(err):
-		b.barrier = true
-		return false
-	default:
-		b.Reject(record, at, err)
+	case len(b.held) > 0:
+		return b.addHeld()
+	case record.Err != nil:
+		b.reject(record, record.Err)
 		return true
+	case len(record.Text) == 0:
+		return true
+	case !found:
+		added, err = b.copies.decode(b.decoder, b.decoded, record, b.selection.Tables)
+		b.decoded = added[:0]
+		defer clear(added)
 	}
-	added := changes[start:]
-	b.stamp(added, record, at)
+	if err != nil {
+		return b.refuse(record, err)
+	}
 	if b.firstAlone(added) < 0 {
-		b.changes = changes
+		if b.changes == nil && len(added) > 0 {
+			b.changes = make([]cdc.Change, 0, min(b.lastRows+b.lastRows/16, MaxRows))
+		}
+		b.changes = append(b.changes, added...)
 		b.records++
-		b.size += len(record)
+		b.size += len(record.Text)
 		return true
 	}
-	defer clear(added)
 	if b.records > 0 || b.uncommitted {
 		b.barrier = true
 		return false
 	}
 	b.held = slices.Clone(added)
-	b.changes = nil // Not the array that is about to be cleared.
 	return b.addHeld()
+}
+
+// refuse acts on the decoder's error.
+func (b *Batcher) refuse(record *Record, err error) (done bool) {
+	if b.Explain != nil {
+		err = b.Explain(record.Text, err)
+	}
+	switch {
+	case errors.Is(err, cdc.ErrDecoderConfig):
+		b.err, b.barrier = fmt.Errorf("%s: %w", record.At, err), true
+	case cdc.IsRetryable(err):
+		b.barrier = true
+	default:
+		b.reject(record, err)
+		return true
+	}
+	return false
 }
 
 // Err returns why the input cannot be read past the last batch, if it cannot.
@@ -99,57 +176,31 @@ func (b *Batcher) addHeld() (done bool) {
 }
 
 func (b *Batcher) firstAlone(changes []cdc.Change) int {
-	if b.Selection.Alone == nil {
+	if b.selection.Alone == nil {
 		return -1
 	}
 	for i := range changes {
-		if changes[i].Op == cdc.OpUpdate && b.Selection.Alone(&changes[i]) {
+		if changes[i].Op == cdc.OpUpdate && b.selection.Alone(&changes[i]) {
 			return i
 		}
 	}
 	return -1
 }
 
-// stamp gives changes a copy of their record. Were they to share the input's
-// buffer, a few buffered changes would keep all their unwanted neighbours alive.
-func (b *Batcher) stamp(changes []cdc.Change, record []byte, at cdc.Position) {
-	if len(changes) == 0 {
-		return
-	}
-	if len(record) > blockSize/4 {
-		record = bytes.Clone(record)
-	} else {
-		if cap(b.block)-len(b.block) < len(record) {
-			b.block = make([]byte, 0, blockSize)
-		}
-		b.block = append(b.block, record...)
-		record = slices.Clip(b.block[len(b.block)-len(record):])
-	}
-	for i := range changes {
-		changes[i].Position, changes[i].Record = at, record
-	}
-}
-
-// Reject adds a record that cannot be read, and keeps no reference to it.
-func (b *Batcher) Reject(record []byte, at cdc.Position, cause error) {
-	b.rejects = append(b.rejects, &cdc.Reject{Position: at, Record: bytes.Clone(record), Err: cause})
+func (b *Batcher) reject(record *Record, cause error) {
+	b.rejects = append(b.rejects, &cdc.Reject{Position: record.At, Record: bytes.Clone(record.Text), Err: cause})
 	b.records++
-	b.size += len(record)
+	b.size += len(record.Text)
 }
 
-// Full reports whether the batch must be taken before anything more is added.
-func (b *Batcher) Full() bool {
+func (b *Batcher) isFull() bool {
 	return b.barrier || len(b.changes)+len(b.rejects) >= MaxRows || b.size >= MaxBytes
 }
 
 // Take returns the batch and starts the next. backlog says whether more records wait.
 func (b *Batcher) Take(backlog bool) cdc.Batch {
-	batch := cdc.Batch{Rejects: b.rejects, More: backlog && !b.barrier}
-	if len(b.changes) > 0 {
-		batch.Changes = slices.Clone(b.changes)
-		clear(b.changes)
-	}
-	b.changes, b.rejects, b.records, b.size = b.changes[:0], nil, 0, 0
+	batch := cdc.Batch{Changes: b.changes, Rejects: b.rejects, More: backlog && !b.barrier}
+	b.changes, b.rejects, b.records, b.size, b.lastRows = nil, nil, 0, 0, len(b.changes)
 	b.barrier, b.uncommitted = false, batch.More
 	return batch
 }

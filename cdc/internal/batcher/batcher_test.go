@@ -2,6 +2,7 @@ package batcher_test
 
 import (
 	"errors"
+	"slices"
 	"strings"
 	"testing"
 
@@ -28,6 +29,26 @@ func (letters) Decode(dst []cdc.Change, message []byte, _ cdc.TableFilter) ([]cd
 	return dst, nil
 }
 
+// queue is a source's records.
+type queue []batcher.Record
+
+func queueOf(records ...string) (q queue) {
+	for i, text := range records {
+		q = append(q, batcher.Record{Text: []byte(text), At: cdc.Position{Offset: int64(i)}})
+	}
+	return q
+}
+
+func (q queue) Len() int                { return len(q) }
+func (q queue) Due() int                { return len(q) }
+func (q queue) At(i int) batcher.Record { return q[i] }
+
+func allAlone() *batcher.Batcher {
+	b := batcher.New(letters{})
+	b.Select(cdc.Selection{Alone: func(*cdc.Change) bool { return true }})
+	return b
+}
+
 func TestAlone(t *testing.T) {
 	// A batch is its changes, then + if More is set, then how many records are done.
 	for input, want := range map[string]string{
@@ -40,13 +61,12 @@ func TestAlone(t *testing.T) {
 		"i iiuiui i":  "i1 ii1 u1 i1 u1 i2 i3",
 		"ii ii iu ii": "iiii+2 2 i2 u3 ii4",
 	} {
-		b := batcher.Batcher{Decoder: letters{}, Selection: cdc.Selection{Alone: func(*cdc.Change) bool { return true }}}
-		records, done := strings.Fields(input), 0
+		b := allAlone()
+		records, done := queueOf(strings.Fields(input)...), 0
 		var got []string
 		for done < len(records) {
-			for end := min(done+2, len(records)); done < end && !b.Full() && b.Add([]byte(records[done]), cdc.Position{}); {
-				done++
-			}
+			taken, _ := b.Fill(records[done:min(done+2, len(records))])
+			done += taken
 			batch, text := b.Take(done < len(records)), ""
 			for _, c := range batch.Changes {
 				require.NotEmpty(t, c.Record)
@@ -62,20 +82,20 @@ func TestAlone(t *testing.T) {
 }
 
 func TestRewindForgetsHalfARecord(t *testing.T) {
-	b := batcher.Batcher{Decoder: letters{}, Selection: cdc.Selection{Alone: func(*cdc.Change) bool { return true }}}
-	require.False(t, b.Add([]byte("uu"), cdc.Position{}))
+	b := allAlone()
+	taken, _ := b.Fill(queueOf("uu"))
+	require.Zero(t, taken)
 	b.Take(true)
 	b.Rewind()
-	require.True(t, b.Add([]byte("i"), cdc.Position{}))
+	taken, _ = b.Fill(queueOf("i"))
+	require.Equal(t, 1, taken)
 	require.Equal(t, cdc.OpInsert, b.Take(false).Changes[0].Op)
 }
 
 func TestAllocations(t *testing.T) {
-	b, record := batcher.Batcher{Decoder: letters{}}, []byte("i"+strings.Repeat("-", 99))
+	b, records := batcher.New(letters{}), queueOf(slices.Repeat([]string{"i" + strings.Repeat("-", 99)}, batcher.MaxRows)...)
 	allocations := testing.AllocsPerRun(10, func() {
-		for !b.Full() {
-			b.Add(record, cdc.Position{})
-		}
+		b.Fill(&records)
 		b.Take(true)
 	})
 	require.LessOrEqual(t, allocations, 15.0, "for %d changes", batcher.MaxRows)

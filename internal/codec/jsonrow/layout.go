@@ -3,6 +3,7 @@ package jsonrow
 import (
 	"encoding/binary"
 	"strings"
+	"sync"
 	"unsafe"
 
 	"github.com/dimflow/dimflow/cdc"
@@ -24,7 +25,8 @@ type layout struct {
 	table      *cdc.Table
 	index      map[string]int
 	converters []Converter
-	labels     []string
+	labels     []jsontext.Label
+	header     *header
 	size       int // about the bytes that it holds
 }
 
@@ -38,6 +40,8 @@ func (l *layout) lacks(f field) bool {
 type header struct {
 	id         uint64
 	converters ByColumn // or nil
+	key        string   // as the message has it
+	bare       bool     // the message has no schema
 }
 
 func (r *Reader) header(in *Images) *header {
@@ -47,7 +51,7 @@ func (r *Reader) header(in *Images) *header {
 	h := r.headers.Entries[string(key)]
 	if h == nil {
 		r.lastID++
-		if h = (&header{id: r.lastID}); in.Converters != nil {
+		if h = (&header{id: r.lastID, key: string(r.Raw(in.Key)), bare: in.Schema.Kind == jsontext.Missing}); in.Converters != nil {
 			h.converters = in.Converters(&r.Parser, in.Database, in.Table, in.Schema)
 		}
 		if r.Err() == nil { // After an error the parser reads no schema.
@@ -85,16 +89,39 @@ func (r *Reader) keep(key []byte) {
 
 func (r *Reader) newLayout(in *Images) *layout {
 	table := &cdc.Table{Database: in.Database, Name: in.Table, Columns: make([]cdc.Column, len(r.main))}
-	l := &layout{table: table, index: make(map[string]int, len(r.main)), converters: make([]Converter, len(r.main))}
+	l := &layout{table: table, header: in.header, index: make(map[string]int, len(r.main)), converters: make([]Converter, len(r.main))}
 	for i, f := range r.main {
 		name := string(f.name)
 		if table.Columns[i].Name, l.index[name] = name, i; in.header.converters != nil {
 			l.converters[i] = in.header.converters(name)
 		}
-		l.labels = append(l.labels, jsontext.Label(name))
+		l.labels = append(l.labels, jsontext.NewLabel(name, i == 0))
 	}
-	r.completeTable(table, in.Main, in.Key)
+	if r.completeTable(table, in.Main, in.Key); r.shared != nil && r.Err() == nil {
+		l.table = r.shared.intern(table, r.Raw(in.Key))
+	}
 	return l
+}
+
+// sharedTables gives readers one pointer for one layout. All that follows them
+// prepares its work for each pointer, and would do that again for each core.
+type sharedTables struct {
+	mu     sync.Mutex
+	tables Cache[string, *cdc.Table]
+}
+
+func (s *sharedTables) intern(table *cdc.Table, primaryKey []byte) *cdc.Table {
+	key := rowkey.Append(rowkey.Append(rowkey.Append(nil, table.Database), table.Name), primaryKey)
+	for i := range table.Columns {
+		key = rowkey.Append(key, table.Columns[i].Name)
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if known := s.tables.Entries[string(key)]; known != nil {
+		return known
+	}
+	s.tables.Put(string(key), table, 2*len(key)+(len(table.Columns)+1)*columnSize, layoutBudget)
+	return table
 }
 
 // Define gives a table the columns and the key of a DDL message's two arrays.

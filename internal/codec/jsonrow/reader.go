@@ -38,12 +38,22 @@ type Reader struct {
 	gtids   strings.Builder
 	layouts Cache[string, *layout]
 	latest  Cache[uint64, *layout] // by header
+	shared  *sharedTables          // nil unless it has siblings
+	guess   guess
 	key     []byte
 	rows    cdc.RowBuilder
 
 	// The two images of the row under way, and then their values in the layout's order.
 	main, other     []field
 	values, ordered []jsontext.Value
+}
+
+// Sibling returns a reader for another goroutine, whose rows have the same layouts as r's.
+func (r *Reader) Sibling() Reader {
+	if r.shared == nil {
+		r.shared = new(sharedTables)
+	}
+	return Reader{shared: r.shared}
 }
 
 // IsTombstone reports whether a message is empty, or is the word null, as
@@ -59,6 +69,7 @@ func (r *Reader) Done(format string, message []byte, changes []cdc.Change, kept 
 	if len(r.main)+len(r.other) > 0 {
 		r.forgetFields()
 	}
+	r.guess.forget()
 	err := r.Finish()
 	if err == nil {
 		return changes, nil

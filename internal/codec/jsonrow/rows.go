@@ -9,8 +9,9 @@ import (
 
 // field is one column of one image in a message.
 type field struct {
-	name  []byte
-	value jsontext.Value
+	name   []byte
+	value  jsontext.Value
+	column int // in the layout, once that is known
 }
 
 var kinds = [...]cdc.Kind{
@@ -47,13 +48,10 @@ type Images struct {
 // neither given nor an overlay. After an error the layout is nil.
 func (r *Reader) Rows(in *Images) (table *cdc.Table, main, other cdc.Row) {
 	r.forgetFields()
-	if in.header == nil {
-		in.header = r.header(in)
-	}
 	r.other = r.fields(r.other, in.Other)
-	l := r.readAsLatest(in)
-	if l == nil {
-		l = r.readByName(in)
+	l := r.guessed(in)
+	if l == nil || !r.place(l) {
+		l = r.read(in)
 	}
 	if l == nil || r.Err() != nil {
 		return nil, main, other
@@ -63,28 +61,45 @@ func (r *Reader) Rows(in *Images) (table *cdc.Table, main, other cdc.Row) {
 	case len(r.other) == 0 && in.Overlay:
 		other = main
 	case !in.Other.IsNil():
-		other = r.row(l, r.reorder(l, in.Overlay))
+		other = r.row(l, r.reorder(in.Overlay))
 	}
 	return l.table, main, other
 }
 
-// readAsLatest sets r.values, if the row has the layout of its table's last one.
-func (r *Reader) readAsLatest(in *Images) *layout {
+// read sets r.values and the places of r.other, and returns their layout.
+func (r *Reader) read(in *Images) *layout {
+	if in.header == nil {
+		in.header = r.header(in)
+	}
 	l, ok := r.latest.Entries[in.header.id]
 	if ok {
 		r.values, ok = r.Labelled(r.values[:0], in.Main, l.labels)
 	}
-	if !ok || slices.ContainsFunc(r.other, l.lacks) {
-		return nil
+	if !ok || !r.place(l) {
+		l = r.readByName(in)
+	}
+	if l != nil {
+		r.guess.remember(l)
 	}
 	return l
+}
+
+// place finds the columns of r.other in a layout, and reports whether that has them all.
+func (r *Reader) place(l *layout) bool {
+	for i := range r.other {
+		f, found := &r.other[i], false
+		if f.column, found = l.index[string(f.name)]; !found {
+			return false
+		}
+	}
+	return true
 }
 
 // readByName sets r.values, and finds or makes their layout.
 func (r *Reader) readByName(in *Images) *layout {
 	r.main = r.fields(r.main, in.Main)
 	l := r.layout(in)
-	if l != nil && slices.ContainsFunc(r.other, l.lacks) {
+	if l != nil && !r.place(l) {
 		var lacking jsontext.Value
 		if in.Overlay {
 			lacking.Kind = jsontext.Null
@@ -94,7 +109,9 @@ func (r *Reader) readByName(in *Images) *layout {
 				r.main = append(r.main, field{name: f.name, value: lacking})
 			}
 		}
-		l = r.layout(in)
+		if l = r.layout(in); l != nil {
+			r.place(l)
+		}
 	}
 	r.values = r.values[:0]
 	for i := range r.main {
@@ -117,11 +134,11 @@ func (r *Reader) fields(dst []field, object jsontext.Value) []field {
 }
 
 // reorder returns the other image's values in the layout's order.
-func (r *Reader) reorder(l *layout, overlay bool) []jsontext.Value {
+func (r *Reader) reorder(overlay bool) []jsontext.Value {
 	r.ordered = slices.Grow(r.ordered[:0], len(r.values))[:len(r.values)]
 	clear(r.ordered)
 	for _, f := range r.other {
-		slot := &r.ordered[l.index[string(f.name)]]
+		slot := &r.ordered[f.column]
 		if slot.Kind != jsontext.Missing {
 			r.Failf(f.value, twice, f.name)
 		}
@@ -136,6 +153,12 @@ func (r *Reader) reorder(l *layout, overlay bool) []jsontext.Value {
 }
 
 func (r *Reader) row(l *layout, values []jsontext.Value) cdc.Row {
+	if r.IsPlaceholder == nil && l.header.converters == nil { // The row is then smaller than its message, which has a limit.
+		for _, v := range values {
+			r.rows.AddBytes(kinds[v.Kind], r.Text(v))
+		}
+		return r.rows.Row(l.table)
+	}
 	for i, v := range values {
 		if r.IsPlaceholder != nil && v.Kind == jsontext.String && r.IsPlaceholder(r.Raw(v)) {
 			r.rows.Add(cdc.Value{})

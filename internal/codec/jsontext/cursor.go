@@ -35,51 +35,13 @@ func (p *Parser) Member(object Value, name string) (v Value) {
 	return v
 }
 
-// Label returns a plain name as a compact object spells it before its value.
-// It is empty for a name that needs escapes.
-func Label(name string) string {
-	if plainEnd([]byte(name), 0) < len(name) {
-		return ""
-	}
-	return `"` + name + `":`
-}
-
-// Labelled appends an object's values, if it is compact and its members have
-// just these labels, in this order. That is quicker than reading their names.
-func (p *Parser) Labelled(dst []Value, object Value, labels []string) (_ []Value, ok bool) {
-	if object.Kind != Object {
-		return dst, false
-	}
-	data, i := p.data[:object.end], int(object.start)+1
-	for _, label := range labels {
-		start := i + len(label)
-		if label == "" || start >= len(data) || string(data[i:start]) != label || data[start] <= ' ' {
-			return dst, false
-		}
-		end, kind, escaped := p.value(data, start, data[start], 1) // It is well formed, and a comma or white space follows.
-		dst, i = append(dst, Value{int32(start), int32(end), kind, escaped}), end+1
-	}
-	return dst, i == len(data)
-}
-
-// Take moves on only if the next member follows at once and has this [Label].
-// It returns that member's value, or else a Missing one.
-func (c *Cursor) Take(label string) Value {
-	p := c.parser
-	data, start := p.data, c.at+1+len(label)
-	if p.err != nil || start >= len(data) || string(data[c.at+1:start]) != label || data[start] <= ' ' ||
-		data[c.at] != ',' && c.Value.Kind != Missing {
-		return Value{}
-	}
-	end, kind, escaped := p.value(data, start, data[start], 1)
-	c.Value, c.at = Value{int32(start), int32(end), kind, escaped}, end
-	return c.Value
-}
-
 // Scan reads the rest of an object, and stores the value of the member names[i]
 // in *values[i]. It returns how many members it has read, of any name.
-func (c Cursor) Scan(names []string, values ...*Value) (members int) {
-	for ; c.Next(); members++ {
+func (c Cursor) Scan(names []string, values ...*Value) int { return c.ScanTo(&Label{}, names, values) }
+
+// ScanTo is Scan, but stops before a member that has this label.
+func (c *Cursor) ScanTo(stop *Label, names []string, values []*Value) (members int) {
+	for ; c.closer != 0 && !stop.isAt(c.parser.data, c.at) && c.Next(); members++ {
 		name := c.Name()
 		for i := range names {
 			if string(name) == names[i] {

@@ -140,24 +140,30 @@ func (p *Parser) badUTF8() {
 // Raw returns the value as it is written.
 func (p *Parser) Raw(v Value) []byte { return p.data[v.start:v.end] }
 
+// Between returns the text from one value to a later one, both included, or nil if they are not so.
+func (p *Parser) Between(first, last Value) []byte {
+	if first.Kind == Missing || last.start < first.end {
+		return nil
+	}
+	return p.data[first.start:last.end]
+}
+
 // Text returns a string's content, the compact form of an object or an array,
 // and any other value as it is written. It is valid until Finish.
 func (p *Parser) Text(v Value) []byte {
-	if v.Kind == String && !v.escaped {
-		return p.data[v.start+1 : v.end-1]
+	if v.escaped || v.Kind > String {
+		return p.rewritten(v)
 	}
-	return p.rewritten(v)
+	quote := int32(v.Kind / String)
+	return p.data[v.start+quote : v.end-quote]
 }
 
 func (p *Parser) rewritten(v Value) []byte {
 	start := len(p.scratch)
-	switch v.Kind {
-	case String:
+	if v.Kind == String {
 		p.scratch = appendUnescaped(p.scratch, p.data[v.start+1:v.end-1])
-	case Object, Array:
+	} else {
 		p.scratch = appendCompact(p.scratch, p.Raw(v))
-	default:
-		return p.Raw(v)
 	}
 	return p.scratch[start:]
 }
@@ -175,10 +181,20 @@ func (p *Parser) IsTrue(v Value) bool { return v.Kind == Bool && p.data[v.start]
 
 // Int returns an integer that fits 64 bits, or else 0 and false.
 func (p *Parser) Int(v Value) (int64, bool) {
-	if v.Kind == Integer && int(v.end-v.start) <= len("-9223372036854775808") {
-		if n, err := strconv.ParseInt(string(p.Raw(v)), 10, 64); err == nil {
-			return n, true
-		}
+	if v.Kind != Integer || int(v.end-v.start) > len("-9223372036854775808") {
+		return 0, false
 	}
-	return 0, false
+	text := p.Raw(v)
+	if len(text) > 18 || text[0] == '-' {
+		n, err := strconv.ParseInt(string(text), 10, 64)
+		if err != nil {
+			return 0, false
+		}
+		return n, true
+	}
+	var n int64
+	for _, digit := range text {
+		n = 10*n + int64(digit-'0')
+	}
+	return n, true
 }

@@ -70,6 +70,7 @@ type Reader struct {
 	state      txState
 	memory     []byte // lent to each transaction in turn
 	savepoints []savepoint
+	event      Event
 }
 
 // Close closes the connection.
@@ -127,13 +128,16 @@ func (r *Reader) readEvent() error {
 	case len(packet) < 1+eventHeaderSize:
 		return r.locate(errCutShort, r.at.Offset)
 	}
-	e, size, flags := parseHeader(packet[1:])
+	header, size, flags := parseHeader(packet[1:])
+	e := &r.event // A new one would go to the heap, as Observe is given it.
+	*e = header
+	defer func() { e.Body = nil }()
 	end := r.endOf(e.Type, binary.LittleEndian.Uint32(packet[1+13:]), size, flags)
 	e.Offset = max(end-size, 0)
 	if large && e.Type == payloadEvent {
-		err = r.streamPayload(&e, size)
+		err = r.streamPayload(e, size)
 	} else if e.Body, err = r.body(packet, large); err == nil {
-		err = r.handle(&e, flags)
+		err = r.handle(e, flags)
 	}
 	if err != nil {
 		return r.locate(err, e.Offset)

@@ -107,11 +107,10 @@ func newDecoder(m *TableMap, t *mysqlschema.Table) (*Decoder, error) {
 	return d, nil
 }
 
-// Clone returns a decoder of the same rows, for another goroutine.
-func (d *Decoder) Clone() *Decoder {
-	clone := &Decoder{table: d.table, fields: d.fields, jsonColumns: d.jsonColumns, rowEnd: d.rowEnd}
-	clone.json.bareIntegers = d.json.bareIntegers
-	return clone
+// ReadAs makes d a decoder of the same rows as model, which another goroutine may be using.
+func (d *Decoder) ReadAs(model *Decoder) {
+	d.table, d.fields, d.jsonColumns, d.rowEnd = model.table, model.fields, model.jsonColumns, model.rowEnd
+	d.json.bareIntegers = model.json.bareIntegers
 }
 
 // Table returns the layout of the rows.
