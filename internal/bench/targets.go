@@ -43,6 +43,8 @@ var targets = []target{
 	{"Decode and route on one core, 95% facts", "encoding/json into maps", "route", "maxwell", "encoding/json", rate, 10},
 	{"The same, with a filter and two expressions", "a plain rule", "route", "expressions", "maxwell", rate, 0.7},
 	{"A file into SQLite", "bare prepared inserts", "sqlite", "dimsink", "inserts", rate, 0.8},
+	{"A 30-row backfill during one of 10 million", "the same, alone", "backfill", "beside", "alone", rate, 0.5},
+	{"Key changes with minimal row images", "with full ones", "key-changes", "minimal", "full", rate, 0.5},
 	{"One change to a fresh lookup, p99", "bare Phoenix write and read", "latency", "dimsink", "phoenix", p99, 3},
 	{"One change to a fresh lookup, p99", "the same, kept prepared", "latency", "dimsink", "phoenix-kept", p99, 3},
 	{"Cache hits, one key a call", "Jedis, 16 threads", "cache", "one-key", "jedis", rate, 3},
