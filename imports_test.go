@@ -33,6 +33,7 @@ var mayLink = map[string][]string{
 	"broadcast/dimjob":       {"broadcast", "broadcast/tableprocess"},
 	"broadcast/dimjob/audit": {"broadcast/tableprocess"},
 	"phoenix":                {"google.golang.org/protobuf*"},
+	"dimcache/dimjoin":       {"dimcache", "github.com/redis/rueidis*"},
 	"dimcache":               {"github.com/redis/rueidis*"},
 }
 

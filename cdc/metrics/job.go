@@ -12,3 +12,8 @@ import (
 func Job[Stats interface{ Measure(measure.Report) }](stats func() Stats) prometheus.Collector {
 	return collect.New("job", stats, func(r *collect.Report, s Stats) { s.Measure(r) })
 }
+
+// Join collects the dimflow_join_ metrics from the Stats of a dimjoin.Join or a dimjoin.AsOf.
+func Join[Stats interface{ Measure(measure.Report) }](stats func() Stats) prometheus.Collector {
+	return collect.New("join", stats, func(r *collect.Report, s Stats) { s.Measure(r) })
+}

@@ -29,6 +29,7 @@ import (
 	"github.com/dimflow/dimflow/cdc/metrics/phoenixmetrics"
 	"github.com/dimflow/dimflow/cdc/mysqlcdc"
 	"github.com/dimflow/dimflow/dimcache"
+	"github.com/dimflow/dimflow/dimcache/dimjoin"
 	"github.com/dimflow/dimflow/phoenix"
 )
 
@@ -59,6 +60,7 @@ func everything(t *testing.T) *prometheus.Registry {
 				Writes:  13, Calls: 14, Failures: 15, CallTime: 16 * time.Second, Err: errors.New("hunter2"),
 			},
 		})),
+		metrics.Join(always(dimjoin.Stats{Joined: 1, Filtered: 2, Unmatched: 3, Rejected: 4, Inexact: 5})),
 		cachemetrics.Cache(always(dimcache.Stats{
 			Hits: 12, LocalHits: 2, LocalBytes: 3, Misses: 4, Garbled: 5, StoreQueries: 6, StoreErrors: 7, RedisErrors: 8, RedisDown: true,
 		})),

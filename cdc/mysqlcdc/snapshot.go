@@ -312,6 +312,10 @@ func (s *snapshots) deliverChunk(c *chunk, now time.Time, out *batcher) {
 		}
 		s.unschedule(t.name())
 		s.tags.complete(t.name())
+		if len(s.queue) == 0 {
+			// A reader may start here what needs all its tables, so a crash must not move this place.
+			out.sealed, out.mustSave = true, true
+		}
 		s.orders.progress[t.name()] = &SnapshotStats{Database: t.Database, Table: t.Table, Rows: t.Rows, EstimatedRows: t.Rows, Done: true}
 	}
 }

@@ -1,5 +1,5 @@
-// Dwdenrich is a DWD job: it joins each new order with its dimensions, and
-// prints it as a line of JSON.
+// Dwdenrich is a DWD job: it joins each new fact with its dimensions, as one SQL
+// statement says, and writes it as JSON; -help lists the flags.
 //
 // With no flags it joins the bundled sample's orders with what dimsink wrote to
 // ./dim.db.
@@ -7,103 +7,85 @@ package main
 
 import (
 	"context"
+	"errors"
+	"io"
 	"os"
-	"time"
+	"strings"
 
+	"github.com/dimflow/dimflow/broadcast/dimjob/open"
 	"github.com/dimflow/dimflow/cdc"
-	"github.com/dimflow/dimflow/dimcache"
+	"github.com/dimflow/dimflow/dimcache/dimjoin"
 	"github.com/dimflow/dimflow/examples/internal/cli"
 )
 
-const usage = `dwdenrich joins order_detail inserts with their dimensions, and prints them as JSON lines.
-
-  dwdenrich    joins the sample's orders with what dimsink wrote to ./dim.db
-
-  dwdenrich -source 'kafka://localhost:9092/topic_db?group=dwd_order' \
-    -store phoenix://localhost:8765/EDU_REALTIME -cache redis://localhost:6379 -wait 5s`
-
-var joins = []dimcache.Join{
-	{Table: "dim_course_info", On: []string{"course_id"}, Select: []string{"course_name"}, Then: []dimcache.Join{
-		{Table: "dim_base_subject_info", On: []string{"subject_id"}, Select: []string{"subject_name"}, Then: []dimcache.Join{
-			{Table: "dim_base_category_info", On: []string{"category_id"}, Select: []string{"category_name"}},
-		}},
-	}},
-	{Table: "dim_base_province", On: []string{"province_id"}, Select: []string{"name AS province_name"}},
-	{Table: "dim_base_source", On: []string{"source_id"}, Select: []string{"source_site"}},
-	{Table: "dim_user_info", On: []string{"user_id"}, Select: []string{"user_level"}},
-}
-
-func isOrders(_, table string) bool { return table == "order_detail" }
-
-type program struct {
-	app  *cli.App
-	wait time.Duration
-
-	enricher *dimcache.Enricher
-	printed  int
-}
+const orders = `
+SELECT o.*, c.course_name, s.subject_name, g.category_name, p.name AS province_name, r.source_site, u.user_level
+FROM order_detail o
+LEFT JOIN dim_course_info c ON c.id = o.course_id
+LEFT JOIN dim_base_subject_info s ON s.id = c.subject_id
+LEFT JOIN dim_base_category_info g ON g.id = s.category_id
+LEFT JOIN dim_base_province p ON p.id = o.province_id
+LEFT JOIN dim_base_source r ON r.id = o.source_id
+LEFT JOIN dim_user_info u ON u.id = o.user_id`
 
 func main() {
-	p := &program{app: cli.New("dwdenrich", usage)}
-	p.app.Open.ReadOnly, p.app.Open.Patient = true, true
-	p.app.RetryFlag(0)
-	p.app.OnceFlag()
-	p.app.StoreFlags()
-	p.app.LookupFlags()
-	f := p.app.Flags
-	f.StringVar(&p.app.At.Source, "source", "", "the `address` of Maxwell's JSON: a file, - or kafka:// (default the sample)")
-	f.DurationVar(&p.wait, "wait", 0, "how long a batch of orders waits for dimension rows that are late (default no wait)")
+	p := newProgram()
 	p.app.Main(os.Args[1:], func(ctx context.Context) error { return cli.Stopped(ctx, p.run(ctx)) })
 }
 
 func (p *program) run(ctx context.Context) error {
-	store, err := p.app.Open.Store(p.app.At.Store)
+	if p.isAsOf() {
+		p.app.At.Store = ""
+	}
+	query, err := p.query()
 	if err != nil {
+		return cli.Usagef("-query: %w", err)
+	}
+	join, err := p.app.Open.Join(ctx, p.app.At, p.to, query, p.join)
+	if bad, ok := errors.AsType[*open.Error](err); ok && bad.Setting == "output" {
+		return cli.OfFlag("to", err)
+	} else if err != nil {
 		return err
 	}
-	cache, err := p.app.Open.Cache(ctx, store, p.app.At.Cache)
-	if err != nil {
+	if join.Source == nil {
+		if join.Source, err = p.app.Source(); err != nil {
+			return err
+		}
+	}
+	p.app.Monitor(join, join.Source, join.Output, join.Store, join.Cache)
+	stopWatching := p.app.Watch(func() cli.Progress { return cli.SnapshotProgress(join.Source) })
+	err = join.Run(ctx, cdc.RunConfig{OnCommit: p.app.OnCommit, Logger: p.app.Logger})
+	if stopWatching(); err != nil {
 		return err
 	}
-	p.enricher, err = dimcache.NewEnricher(cache, dimcache.EnricherConfig{Joins: joins, Wait: p.wait, AbsentIsNull: true})
-	if err != nil {
-		return cli.Usagef("-wait: %w", err)
+
+	stats := join.Stats()
+	counts := []any{"facts", stats.Facts, "joined", stats.Joined, "filtered", stats.Filtered, "unmatched", stats.Unmatched, "rejected", stats.Rejected}
+	if join.Cache != nil {
+		counts = append(counts, "cache_hits", join.Cache.Stats().Hits, "store_queries", join.Cache.Stats().StoreQueries)
+	} else {
+		counts = append(counts, "inexact", stats.Inexact)
 	}
-	source, err := p.app.Source()
-	if err != nil {
-		return err
-	}
-	if selector, ok := source.(cdc.Selector); ok {
-		selector.Select(cdc.Selection{Tables: isOrders})
-	}
-	p.app.Monitor(source, store, cache)
-	if err := p.app.Run(ctx, source, cdc.SinkFunc(p.print), nil); err != nil {
-		return err
-	}
-	stats := cache.Stats()
-	p.app.Logger.Info("done", "orders", p.printed, "cache_hits", stats.Hits, "store_queries", stats.StoreQueries)
+	p.app.Logger.Info("done", counts...)
 	return nil
 }
 
-func (p *program) print(ctx context.Context, changes []cdc.Change) error {
-	var orders, joined []cdc.Row
-	for _, change := range changes {
-		if change.Op == cdc.OpInsert && isOrders("", change.Table.Name) {
-			orders = append(orders, change.After)
+func (p *program) query() (*dimjoin.Query, error) {
+	if p.queryFile == "" {
+		p.join.AbsentIsNull = true
+		if p.isAsOf() {
+			return dimjoin.Parse(strings.ReplaceAll(orders, "dim_", ""))
 		}
+		return dimjoin.Parse(orders)
 	}
-	err := p.app.Open.Retry.Do(ctx, p.app.Logger, "look up dimensions", func() (err error) {
-		joined, err = p.enricher.Enrich(ctx, orders)
-		return err
-	})
+	file, err := os.Open(p.queryFile)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	var lines []byte
-	for _, order := range joined {
-		lines = append(order.AppendJSON(lines), '\n')
+	defer file.Close()
+	text, err := io.ReadAll(io.LimitReader(file, 1<<20)) // Parse refuses far less.
+	if err != nil {
+		return nil, err
 	}
-	p.printed += len(joined)
-	_, err = os.Stdout.Write(lines)
-	return err
+	return dimjoin.Parse(string(text))
 }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
@@ -107,6 +108,12 @@ func TestAfterDimsink(t *testing.T) {
 		p.Cmd.Stdin = strings.NewReader("{\n")
 		assert.Contains(t, p.Exits(1).Stderr(), "standard input line 1")
 	})
+}
+
+func queryFile(t *testing.T, text string) string {
+	path := filepath.Join(t.TempDir(), "query.sql")
+	require.NoError(t, os.WriteFile(path, []byte(text), 0o600))
+	return path
 }
 
 // topicOf returns the address of a new topic that holds the lines.

@@ -43,8 +43,8 @@ var functions = map[string]function{
 
 	"MASK":            {3, 3, mask, false},
 	"HMAC":            {1, 1, keyedHash, false},
-	"SOURCE_DATABASE": {0, 0, func(ev *Evaluator, _ []value) value { return textOf(ev.bound.table.Database) }, false},
-	"SOURCE_TABLE":    {0, 0, func(ev *Evaluator, _ []value) value { return textOf(ev.bound.table.Name) }, false},
+	"SOURCE_DATABASE": {0, 0, func(ev *Evaluator, _ []value) value { return textOf(ev.table().Database) }, false},
+	"SOURCE_TABLE":    {0, 0, func(ev *Evaluator, _ []value) value { return textOf(ev.table().Name) }, false},
 }
 
 func (f function) of(args ...node) node {

@@ -16,6 +16,7 @@ type parser struct {
 	depth int
 	masks int // calls of mask and hmac around the token
 	expr  Expr
+	query *Query // nil for an expression by itself
 	err   error
 }
 
@@ -226,7 +227,7 @@ func (p *parser) operand() node {
 	case t.kind != wordToken, slices.Contains(reserved, t.text):
 		p.failAt(t, "expected a value; a column with such a name needs `backquotes`")
 	case slices.Contains(changingWords, t.text), slices.Contains(changingCalls, t.text) && p.token.is("("):
-		p.failAt(t, "%s changes from call to call, and a rule must always give a row the same value", t.text)
+		p.failAt(t, "%s changes from call to call, and a row must always get the same value", t.text)
 	case strings.HasPrefix(t.text, "0X"), strings.HasPrefix(t.text, "0B"):
 		p.failAt(t, "write a number in decimal digits, and a column with such a name in `backquotes`")
 	case p.accept("("):
@@ -249,6 +250,9 @@ func (p *parser) number(t token) value {
 
 func (p *parser) column(t token) node {
 	name := strings.ToUpper(t.text)
+	if p.query != nil {
+		name = p.reference(t)
+	}
 	slot := slices.Index(p.expr.Columns, name)
 	if slot < 0 {
 		slot, p.expr.Columns = len(p.expr.Columns), append(p.expr.Columns, name)

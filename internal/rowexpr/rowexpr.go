@@ -1,4 +1,5 @@
 // Package rowexpr is the rules' language: expressions in MySQL's syntax, over one row.
+// It also parses the query of a join, which is made of them.
 //
 // An expression must give one result from every source, and Maxwell's JSON has
 // no types. So a column is read only by what every format tells of it: it is
@@ -8,6 +9,7 @@
 package rowexpr
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"hash"
@@ -45,6 +47,9 @@ type Expr struct {
 	// It calls source_database, and source_table.
 	NamesDatabase, NamesTable bool
 
+	// References are Columns as a query names them, if the expression is from one.
+	References []Reference
+
 	root node
 }
 
@@ -68,10 +73,18 @@ func (e *Expr) Bind(table *cdc.Table, hashKey string) *Bound {
 	return b
 }
 
+// BindValues returns the expression for an [Image] whose Values hold its Columns at these places.
+func (e *Expr) BindValues(places []int, hashKey string) *Bound {
+	return &Bound{Expr: e, Places: places, key: hashKey}
+}
+
 // Image is a row as a change tells it.
 type Image struct {
 	Row, Rest    cdc.Row // Rest gives the columns that Row lacks
 	AbsentIsNull bool    // a column that Row lacks is NULL instead
+
+	// Values, if not nil, hold the columns: see [Expr.BindValues]. Row then only names the table.
+	Values []cdc.Value
 }
 
 // Evaluator computes expressions, with one allocation for many results. The
@@ -134,6 +147,9 @@ func (ev *Evaluator) start(b *Bound, image Image) {
 
 func (ev *Evaluator) column(slot int) cdc.Value {
 	at := ev.bound.Places[slot]
+	if ev.image.Values != nil {
+		return ev.image.Values[at]
+	}
 	v := ev.image.Row.Value(at)
 	switch {
 	case !v.IsAbsent():
@@ -145,6 +161,8 @@ func (ev *Evaluator) column(slot int) cdc.Value {
 	ev.lacks = ev.lacks || v.IsAbsent()
 	return v
 }
+
+func (ev *Evaluator) table() *cdc.Table { return cmp.Or(ev.bound.table, ev.image.Row.Table()) }
 
 // fits reports whether the evaluation may build so much more text.
 func (ev *Evaluator) fits(size int) bool {

@@ -32,24 +32,32 @@ func (o *Opener) db(setting, address string) (*sql.DB, string, error) {
 
 // MySQLSource follows a mysql:// address, from where State or else Startup
 // says. Any tables take the place of those in o.MySQL.
-func (o *Opener) MySQLSource(ctx context.Context, address string, tables ...string) (_ *mysqlcdc.Source, err error) {
-	config := o.MySQL
-	if _, err := mysqlurl.Parse(address); err != nil {
-		return nil, invalid("source", ": %w", err)
-	}
-	if err := config.Startup.UnmarshalText([]byte(o.Startup)); err != nil {
-		return nil, invalid("startup", ": %w", err)
+func (o *Opener) MySQLSource(ctx context.Context, address string, tables ...string) (*mysqlcdc.Source, error) {
+	config, err := o.mysqlConfig(address, tables)
+	if err != nil {
+		return nil, err
 	}
 	if o.State != "" {
 		if config.Checkpoints, err = o.checkpoints(ctx); err != nil {
 			return nil, failed("state", err)
 		}
 	}
+	return connect(ctx, o, mysqlcdc.NewSource, config)
+}
+
+func (o *Opener) mysqlConfig(address string, tables []string) (mysqlcdc.Config, error) {
+	config := o.MySQL
+	if _, err := mysqlurl.Parse(address); err != nil {
+		return config, invalid("source", ": %w", err)
+	}
+	if err := config.Startup.UnmarshalText([]byte(o.Startup)); err != nil {
+		return config, invalid("startup", ": %w", err)
+	}
 	if len(tables) > 0 {
 		config.Tables = tables
 	}
 	config.Address, config.Once, config.Retry, config.Logger = address, o.Once, o.Retry, o.Logger
-	return connect(ctx, o, mysqlcdc.NewSource, config)
+	return config, nil
 }
 
 func (o *Opener) checkpoints(ctx context.Context) (mysqlcdc.CheckpointStore, error) {

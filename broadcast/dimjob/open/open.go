@@ -1,5 +1,5 @@
 // Package open turns addresses into the DIM job, or into any of its parts.
-// [Opener.Job] is all that a program with a step of its own needs.
+// [Opener.Job] is all that a program with a step of its own needs, and [Opener.Join] all that a DWD job does.
 //
 //	source        a file or "-" of JSON lines, kafka://host:9092/topic?group=name, or mysql://user:password@host:3306/edu
 //	rules         a CSV file, or mysql://…/edu_config, with ?table= if it is not table_process

@@ -61,6 +61,10 @@ func (o *Opener) sqlite(path string) (*sql.DB, error) {
 	} else if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
 		return nil, err
 	}
+	return o.sqliteFile(path)
+}
+
+func (o *Opener) sqliteFile(path string) (*sql.DB, error) {
 	// As a URI, the path may hold ? and #.
 	db, err := sql.Open("sqlite", "file:"+url.PathEscape(path))
 	return own(o, db, err)

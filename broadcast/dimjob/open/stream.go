@@ -90,8 +90,29 @@ func (o *Opener) Output(address string, config kafkacdc.SinkConfig) (cdc.Sink, e
 		if out, err = own(o, file, err); err != nil {
 			return nil, failed("output", err)
 		}
+		if err = endLastLine(out); err != nil {
+			return nil, failed("output", err)
+		}
 	}
 	return jsonl.NewSink(out, jsonl.SinkConfig{Encoder: config.Encoder})
+}
+
+// endLastLine keeps the part of a line that a kill may have left from spoiling the next one.
+func endLastLine(out *os.File) error {
+	info, err := out.Stat()
+	if err != nil || !info.Mode().IsRegular() || info.Size() == 0 {
+		return err
+	}
+	in, err := os.Open(out.Name())
+	if err != nil {
+		return nil //nolint:nilerr // A file that may only be written is taken as it is.
+	}
+	defer in.Close()
+	var last [1]byte
+	if _, err = in.ReadAt(last[:], info.Size()-1); err == nil && last[0] != '\n' {
+		_, err = out.WriteString("\n")
+	}
+	return err
 }
 
 // DeadLetters opens a file or a kafka:// address to put them in. It returns nil for "".

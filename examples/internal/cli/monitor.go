@@ -14,6 +14,7 @@ import (
 
 	"github.com/dimflow/dimflow/broadcast/dimjob"
 	"github.com/dimflow/dimflow/broadcast/dimjob/audit"
+	"github.com/dimflow/dimflow/broadcast/dimjob/open"
 	"github.com/dimflow/dimflow/cdc"
 	"github.com/dimflow/dimflow/cdc/kafkacdc"
 	"github.com/dimflow/dimflow/cdc/metrics"
@@ -95,6 +96,9 @@ func (a *App) Monitor(parts ...any) {
 		case *dimjob.Job:
 			m.registry.MustRegister(metrics.Job(part.Stats))
 			m.checks["job"] = part.Ready
+		case *open.Join:
+			m.registry.MustRegister(metrics.Join(part.Stats))
+			m.checks["job"] = part.Ready
 		case *audit.Auditor:
 			m.registry.MustRegister(auditmetrics.Auditor(part.Stats))
 		case *kafkacdc.Source:
@@ -108,7 +112,9 @@ func (a *App) Monitor(parts ...any) {
 		case *phoenix.Store:
 			m.registry.MustRegister(phoenixmetrics.Store(part.Stats))
 		case *dimcache.Cache:
-			m.registry.MustRegister(cachemetrics.Cache(part.Stats))
+			if part != nil {
+				m.registry.MustRegister(cachemetrics.Cache(part.Stats))
+			}
 		case *dimcache.Invalidator:
 			if part != nil {
 				m.registry.MustRegister(cachemetrics.Invalidator(part.Stats))
