@@ -98,6 +98,10 @@ type Selection struct {
 	// reader then reads those rows again itself, and gets no snapshot for them.
 	Unlogged bool
 
+	// Every picks the tables whose every logged change the reader needs, so that neither
+	// a snapshot nor an [OpUnlogged] may stand in for one. Nil picks none.
+	Every TableFilter
+
 	// Heals says that the reader can make up for changes that the stream has lost.
 	// The source then goes on past a gap, and reports it in [Part.Gap].
 	Heals bool

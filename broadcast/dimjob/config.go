@@ -17,8 +17,8 @@ const DefaultMaxRuleAge = 15 * time.Second
 // DefaultHealRate is the default of [Config.HealRate].
 const DefaultHealRate = 50_000
 
-// Config configures a [Job]. Source, Rules and Store are required, and the
-// other zero values are safe. The job closes none of its parts.
+// Config configures a [Job]. Source, Rules and Store are required, except as Facts
+// says, and the other zero values are safe. The job closes none of its parts.
 type Config struct {
 	// Source gives the business tables' changes. One that wraps ours must pass
 	// Next's context on, and saves work if it is a [cdc.Selector] too.
@@ -29,6 +29,14 @@ type Config struct {
 
 	// Store holds the dimension tables, and the job's ledger.
 	Store dim.Store
+
+	// Facts takes the messages of the fact rules, which are left out if it is nil. A job
+	// with only fact rules needs no Store, and with FactRules no Rules. Source must keep
+	// its position, or what happens while the job is down is never sent.
+	Facts FactSink
+
+	// FactRules gives more fact rules, beside those of Rules: see [tableprocess.AsFacts].
+	FactRules tableprocess.Feed
 
 	// Upstream reads the tables that Source has the changes of, as they are now: a
 	// mysqlcdc.Reader. The job heals its dimensions from it. Without it, that work
@@ -92,9 +100,9 @@ func (c Config) withDefaults() (Config, error) {
 	switch {
 	case c.Source == nil:
 		problem = "Source is required"
-	case c.Rules == nil:
+	case c.Rules == nil && (c.Facts == nil || c.FactRules == nil):
 		problem = "Rules is required"
-	case c.Store == nil:
+	case c.Store == nil && c.Facts == nil:
 		problem = "Store is required"
 	case c.Workers < 0:
 		problem = "Workers is negative"

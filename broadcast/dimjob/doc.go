@@ -17,6 +17,9 @@
 // instance pays the debts in the background, by checking the dimensions against
 // [Config.Upstream]. docs/healing.md has the causes and the safeguards.
 //
+// With [Config.Facts], the same pass sends the changes that fact rules take to topics.
+// They are durable before the source's position moves. See docs/facts.md.
+//
 // # Invariants
 //
 //   - No change is read until the rules are complete and known to be current.

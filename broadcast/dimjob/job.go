@@ -24,7 +24,8 @@ type Job struct {
 	rules    *broadcast.State[*ruleSet]
 	follower *ruleFollower
 	source   *ruledSource
-	writer   *writer
+	writer   *writer   // nil if there is no store
+	splitter *splitter // nil if there are no facts
 	poller   *poller
 	books    *books
 	healing  *heal.Config
@@ -48,12 +49,18 @@ func New(config Config) (*Job, error) {
 		Named: books.named, Version: config.Version, Rate: config.HealRate,
 		Router: func() *tableprocess.Router { set, _ := j.latestRules(); return set.Router },
 	}
-	j.follower = &ruleFollower{Config: &j.config, books: books, publisher: publisher, stats: j.stats}
+	j.follower = &ruleFollower{Config: &j.config, books: books, publisher: publisher, stats: j.stats, facts: factRules{Config: &j.config}}
 	j.source = &ruledSource{
 		Source: config.Source, rules: rules, maxAge: config.MaxRuleAge, stats: j.stats,
 		selector: &selector{source: config.Source, books: books, stats: j.stats, shown: shown, receipt: tracker.Receipt},
 	}
-	if j.writer, err = j.newWriter(&tenure{books: books, tracker: tracker, healing: j.healing}, shown); err != nil {
+	if config.Facts != nil {
+		j.splitter = &splitter{facts: config.Facts, shown: shown, stats: j.stats, unflushed: map[string]int64{}}
+	}
+	if config.Store == nil {
+		return j, nil
+	}
+	if j.writer, err = j.newWriter(&tenure{books: books, tracker: tracker, healing: j.healing, onGap: j.reportLostFacts}, shown); err != nil {
 		return nil, err
 	}
 	j.poller = &poller{books: books, tracker: tracker, rules: j.latestRules, onLoss: func() { j.writer.tenure.storeLost.Store(true) }}
@@ -106,28 +113,39 @@ func (j *Job) Run(ctx context.Context) error {
 	defer background.Wait()
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	background.Go(func() { j.follower.run(ctx) })
+	feed := j.config.feed(ctx, background.Go)
+	background.Go(func() { j.follower.run(ctx, feed) })
+	j.stats.running.Store(true)
+	defer j.stats.running.Store(false)
+	if j.writer == nil {
+		return j.stream(ctx)
+	}
 	background.Go(func() { j.poller.run(ctx) })
 	j.writer.tenure.life = ctx
 	defer j.writer.tenure.stopHealing()
 
-	j.stats.running.Store(true)
-	defer j.stats.running.Store(false)
-	err := cdc.Run(ctx, j.source, j.writer, cdc.RunConfig{
-		Write:         j.writer.write,
-		DeadLetters:   j.config.DeadLetters,
-		FlushInterval: j.config.FlushInterval,
-		OnCommit:      j.committed,
-		Logger:        j.config.Logger,
-	})
-	if err != nil {
+	if err := j.stream(ctx); err != nil {
 		return err
 	}
 	return j.finish(ctx)
 }
 
+func (j *Job) stream(ctx context.Context) error {
+	sink, write := cdc.Sink(j.writer), j.writer.write
+	if j.splitter != nil {
+		sink, write, j.splitter.rest = j.splitter, j.splitter.write, j.writer
+	}
+	return cdc.Run(ctx, j.source, sink, cdc.RunConfig{
+		Write:         write,
+		DeadLetters:   j.config.DeadLetters,
+		FlushInterval: j.config.FlushInterval,
+		OnCommit:      j.committed,
+		Logger:        j.config.Logger,
+	})
+}
+
 func (j *Job) committed(commit cdc.Commit) {
-	j.writer.tenure.tracker.Committed()
+	j.healing.Tracker.Committed()
 	j.stats.committed(commit)
 	if j.config.OnCommit != nil {
 		j.config.OnCommit(commit)

@@ -26,6 +26,12 @@ func reportStream(r measure.Report, s Stats) {
 	skipped(float64(s.SkippedDatabase), "database")
 	skipped(float64(s.SkippedByStep), "step")
 
+	facts := r.Counters("facts_total", "Facts that a topic has acknowledged, replays included.", "topic")
+	for topic, count := range s.Facts {
+		facts(float64(count), topic)
+	}
+	r.Counter("fact_gaps_total", "Gaps in the stream that the job went past, whose facts are lost.", s.FactGaps)
+
 	// A series starts at zero with its rule, so that rate() sees its first change.
 	tables := map[string]bool{}
 	for _, table := range s.Tables {

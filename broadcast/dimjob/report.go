@@ -31,7 +31,6 @@ func (f *ruleFollower) report(bad []*tableprocess.RuleError, inForce map[string]
 		}
 		f.Logger.Error("bad rule: "+outcome, "source_table", b.Rule.SourceTable, "error", b.Err)
 	}
-	f.stats.setBadRules(bad)
 	return nil
 }
 

@@ -12,6 +12,8 @@ import (
 	"github.com/dimflow/dimflow/cdc"
 )
 
+var errNoStore = errors.New("it is for a dimension, and the job has no store: give -store, or set Config.Store")
+
 // ruleFollower is the side that writes the broadcast state. It publishes a
 // version of the rules only once their tables exist.
 type ruleFollower struct {
@@ -19,54 +21,60 @@ type ruleFollower struct {
 	books     *books
 	publisher *broadcast.Writer[*ruleSet]
 	stats     *counters
+	facts     factRules
 
 	given   []tableprocess.Rule       // by the feed, good or bad
 	inForce *ruleSet                  // before the first version, the ledger's rules, uncompiled
 	refused []*tableprocess.RuleError // bad ever since the start
 }
 
-func (f *ruleFollower) run(ctx context.Context) {
-	if err := f.follow(ctx); ctx.Err() == nil {
+func (f *ruleFollower) run(ctx context.Context, feed tableprocess.Feed) {
+	if err := f.follow(ctx, feed); ctx.Err() == nil {
 		f.publisher.Close(err)
 	}
 }
 
-func (f *ruleFollower) follow(ctx context.Context) error {
-	empty := false
-	for {
-		update, err := f.Rules.Next(ctx)
+func (f *ruleFollower) follow(ctx context.Context, feed tableprocess.Feed) error {
+	for empty := false; ; {
+		update, err := feed.Next(ctx)
+		if f.Facts == nil && err == nil {
+			f.facts.nameLeftOut(update.Facts)
+			update.Facts = nil
+		}
+		none := len(update.Rules)+len(update.Facts) == 0
 		switch {
-		case err == io.EOF && len(f.given) == 0: //nolint:errorlint // A wrapped EOF is a broken connection.
-			return errors.New("there are no rules: add a row to the rule table for each dimension")
+		case err == io.EOF && (empty || f.inForce == nil): //nolint:errorlint // A wrapped EOF is a broken connection.
+			return errors.New("there are no rules: add a row to the rule table for each dimension, or each topic of facts")
 		case err == io.EOF: //nolint:errorlint // As above.
 			f.stats.rulesFixed.Store(true)
 			return nil
 		case err != nil:
 			return fmt.Errorf("read the rules: %w", err)
-		case len(update.Rules) == 0:
+		case none:
 			// Most likely the table is being reloaded. Reading on would skip every row for good.
 			f.publisher.Hold()
 			if !empty {
 				f.Logger.Warn("there are no rules; the job is paused until there is one")
 			}
-			f.given = nil
-		case update.Changed && !slices.EqualFunc(update.Rules, f.given, tableprocess.Rule.Equal):
+		case update.Changed && (empty || !slices.EqualFunc(update.Rules, f.given, tableprocess.Rule.Equal) || f.facts.differ(update.Facts)):
 			if err := f.change(ctx, update); err != nil {
 				return err
 			}
 		default:
 			f.publisher.Confirm(update.CurrentAt)
 		}
-		empty = len(update.Rules) == 0
+		empty = none
 	}
 }
 
 // recall takes the last good rules from the ledger, so that a restart does not make a bad rule worse.
 func (f *ruleFollower) recall(ctx context.Context) error {
+	if f.inForce = (&ruleSet{}); f.Store == nil {
+		return nil
+	}
 	if err := f.books.keep(ctx, f.books.ledger.Create); err != nil {
 		return err
 	}
-	f.inForce = &ruleSet{}
 	for _, entry := range f.books.ledger.View().Rules("") {
 		if !entry.Retired {
 			f.inForce.rules = append(f.inForce.rules, entry.Rule)
@@ -94,16 +102,21 @@ func (f *ruleFollower) change(ctx context.Context, update tableprocess.Update) e
 	if err != nil {
 		return err
 	}
-	if err := f.report(bad, bySource(rules)); err != nil {
+	logFacts, err := f.facts.settle(update.Facts, sources)
+	if err = errors.Join(f.report(bad, bySource(rules)), err); err != nil {
 		return err
 	}
-	next, err := newRuleSet(tables, tableprocess.RouterConfig{Routing: f.Routing, Rules: rules, Step: f.Step, Refused: f.refused, Sources: sources})
+	f.stats.setBadRules(slices.Concat(bad, f.facts.bad))
+	next, err := newRuleSet(tables, tableprocess.RouterConfig{
+		Routing: f.Routing, Rules: rules, Step: f.Step, Refused: f.refused, Sources: sources, Facts: f.facts.inForce, RefusedFacts: f.facts.refused,
+	})
 	if err != nil {
 		return err
 	}
 	f.logChanges(next)
 	f.given, f.inForce = update.Rules, next
 	f.publisher.Set(next, update.CurrentAt)
+	logFacts() // Only now, as a fact that came before this would not be sent.
 	return nil
 }
 
@@ -114,6 +127,12 @@ func (f *ruleFollower) starting() bool { return f.inForce.Router == nil }
 func (f *ruleFollower) settle(ctx context.Context, given []tableprocess.Rule, sources []*cdc.Table) (
 	good []tableprocess.Rule, tables map[string]table, bad []*tableprocess.RuleError, err error,
 ) {
+	if f.Store == nil {
+		for _, rule := range given {
+			bad = append(bad, &tableprocess.RuleError{Rule: rule, Err: errNoStore})
+		}
+		return nil, nil, bad, nil
+	}
 	schema := newSchemaChange(f.books, f.inForce.tables)
 	failures := map[string]int{} // by source table
 	for {

@@ -59,6 +59,9 @@ func (s *selector) selectWith(owed []ledger.Debt) {
 	set := s.set
 	selection := cdc.Selection{Snapshot: set.Fingerprint, Unlogged: true, Heals: s.books.Upstream != nil, Receipt: s.receipt}
 	selection.Alone = func(c *cdc.Change) bool { return set.MovesRow(c, s.completes.Load()) }
+	if selection.Every = set.WantsFacts; s.books.Store == nil {
+		selection.Unlogged, selection.Heals, selection.Receipt = false, false, nil
+	}
 	selection.Again = func(database, table string) bool {
 		for _, rule := range set.Rules(database, table) {
 			f := ledger.FeederOf(rule, &cdc.Table{Database: database, Name: table})

@@ -55,6 +55,11 @@ type Stats struct {
 	// SkippedByStep counts the changes that Config.Step dropped.
 	SkippedNoRule, SkippedDatabase, SkippedByStep int64
 
+	// Facts counts the messages that have been acknowledged, by topic, and must not be modified.
+	// FactGaps counts the gaps in the stream that the job went past, whose facts are lost.
+	Facts    map[string]int64
+	FactGaps int64
+
 	// DeadLetters counts the records put in the dead letters.
 	DeadLetters int64
 
@@ -89,7 +94,7 @@ func (j *Job) Stats() Stats {
 		stats.RulesVersion, stats.Tables = version.Number, slices.Sorted(maps.Keys(version.Value.tables))
 		_, stats.RulesCurrentAt = j.latestRules()
 		stats.Owed, stats.NeedBootstrap = j.owed(version.Value)
-		if j.config.Upstream == nil && (c.ended.Load() || time.Since(c.began) > unmatchedAfter) {
+		if j.writer != nil && j.config.Upstream == nil && (c.ended.Load() || time.Since(c.began) > unmatchedAfter) {
 			stats.Unmatched = j.writer.registry.unseen(version.Value)
 		}
 	}
@@ -99,6 +104,9 @@ func (j *Job) Stats() Stats {
 const unmatchedAfter = 10 * time.Minute
 
 func (j *Job) storeStats() dim.SinkStats {
+	if j.writer == nil {
+		return dim.SinkStats{}
+	}
 	stats := j.writer.sink.Stats()
 	if stats.Failures += j.books.failures.Load(); stats.Err == nil {
 		stats.Err = *cmp.Or(j.books.failing.Load(), new(error))
@@ -170,6 +178,8 @@ func (c *counters) committed(commit cdc.Commit) {
 // wants is a [cdc.Selection.Tables] that counts what it leaves out.
 func (c *counters) wants(set *ruleSet, database, table string) bool {
 	switch {
+	case len(set.config.Facts)+len(set.config.RefusedFacts) > 0 && set.WantsFacts(database, table):
+		return true
 	case !set.Names(table):
 		c.skippedNoRule.Add(1)
 	case !set.Wants(database, table):

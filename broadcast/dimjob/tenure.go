@@ -27,6 +27,7 @@ type tenure struct {
 	tracker *progress.Tracker
 	healing *heal.Config
 	life    context.Context // of Run
+	onGap   func(cause string)
 
 	claim  *cdc.Claim
 	lease  context.Context
@@ -91,6 +92,9 @@ func (t *tenure) begin(ctx context.Context, claim *cdc.Claim, set *ruleSet) erro
 		// A table that is still to be loaded for the first time has lost nothing.
 		unloaded := func(table table) bool {
 			return table.born && len(t.books.ledger.View().Feeders(table.wanted.Name)) == 0
+		}
+		if loss.InStream {
+			t.onGap(loss.Cause)
 		}
 		if !loss.Doubtful {
 			t.books.Logger.Warn("the store has missed changes, so every dimension is owed a check", "cause", loss.Cause)

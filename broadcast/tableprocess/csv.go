@@ -32,6 +32,23 @@ var headerLine = regexp.MustCompile(
 // A table may have a row for each operation, by operate_type. What one of them
 // leaves out is taken from the others, so that [Validate] makes them one rule.
 func ReadCSV(r io.Reader) ([]Rule, error) {
+	table, err := readTable(r)
+	if err != nil {
+		return nil, err
+	}
+	return rulesOf(table.rows), nil
+}
+
+// FromCSV is [ReadCSV] as a feed that never changes, and has the fact rules too.
+func FromCSV(r io.Reader) (Feed, error) {
+	table, err := readTable(r)
+	if err != nil {
+		return nil, err
+	}
+	return &fixed{update: table.update()}, nil
+}
+
+func readTable(r io.Reader) (*ruleTable, error) {
 	text, err := readText(r)
 	if err != nil {
 		return nil, err
@@ -40,11 +57,11 @@ func ReadCSV(r io.Reader) ([]Rule, error) {
 	if err != nil {
 		return nil, err
 	}
-	var rows []ruleRow
+	table := &ruleTable{}
 	for {
 		cells, line, err := file.next()
 		if err == io.EOF { //nolint:errorlint // The csv package returns it bare.
-			return rulesOf(rows), nil
+			return table, nil
 		}
 		if err != nil {
 			return nil, err
@@ -53,8 +70,8 @@ func ReadCSV(r io.Reader) ([]Rule, error) {
 		if err != nil {
 			return nil, fmt.Errorf("line %d: %w", line, err)
 		}
-		if row, isDimension := parseRow(column); isDimension && !holdsNoRule(column) {
-			rows = append(rows, row)
+		if !holdsNoRule(column) {
+			table.add(column)
 		}
 	}
 }

@@ -9,6 +9,8 @@
 //
 //	change ──▶ match the table ──▶ filter ──▶ project ──▶ Step ──▶ changes to dimensions
 //
+// A [FactRule] has the same language, and makes a message for a topic of each change.
+//
 // The stream, backfills, plans, verifies and repairs all ask a [Router], and
 // nothing else interprets a rule, so they cannot disagree on what a row becomes.
 package tableprocess

@@ -19,6 +19,11 @@ type Update struct {
 	// Rules are not validated, and must not be modified.
 	Rules []Rule
 
+	// Facts are the fact rules: the rows whose sink_type is kafka or dwd. See [AsFacts].
+	Facts []FactRule
+
+	untyped []FactRule // the rows with no sink_type, read as fact rules
+
 	// Changed is false if they are surely those of the last Update.
 	Changed bool
 
@@ -27,17 +32,19 @@ type Update struct {
 }
 
 // Fixed returns a feed of rules that never change.
-func Fixed(rules []Rule) Feed { return &fixed{rules: slices.Clone(rules)} }
+func Fixed(rules []Rule) Feed {
+	return &fixed{update: Update{Rules: slices.Clone(rules), Changed: true}}
+}
 
 type fixed struct {
-	rules []Rule
-	given bool
+	update Update
+	given  bool
 }
 
 func (f *fixed) Next(context.Context) (Update, error) {
 	if f.given {
 		return Update{}, io.EOF
 	}
-	f.given = true
-	return Update{Rules: f.rules, Changed: true, CurrentAt: time.Now()}, nil
+	f.given, f.update.CurrentAt = true, time.Now()
+	return f.update, nil
 }

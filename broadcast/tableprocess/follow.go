@@ -121,18 +121,17 @@ func (f *follower) publish(currentAt time.Time) (Update, error) {
 	if !f.tableSeen {
 		return Update{}, errors.New("the rule table was not found: check the database and the table in its address")
 	}
-	if !currentAt.IsZero() {
-		f.update.CurrentAt = currentAt
+	if currentAt.IsZero() {
+		currentAt = f.update.CurrentAt
 	}
 	if f.update.Changed {
-		var rows []ruleRow
+		var table ruleTable
 		for _, id := range slices.Sorted(maps.Keys(f.rows)) {
-			if row, isDimension := parseRow(func(name string) string { return f.rows[id].Get(name).String() }); isDimension {
-				rows = append(rows, row)
-			}
+			table.add(func(name string) string { return f.rows[id].Get(name).String() })
 		}
-		f.update.Rules = rulesOf(rows)
+		f.update = table.update()
 	}
+	f.update.CurrentAt = currentAt
 	update := f.update
 	f.update.Changed = false
 	return update, nil

@@ -108,8 +108,8 @@ func only(row cdc.Row, columns []int) cdc.Row {
 var callsMask = regexp.MustCompile(`(?is)\b(mask|hmac)\s*\(.*`)
 
 // secrecy reports whether any of a table's rules masks a column, and returns the
-// key columns that none does. It goes by their text, as a bad rule has no more.
-func secrecy(rules []Rule, table *cdc.Table) (masks bool, harmless []int) {
+// columns that none does, and the keys among them. It goes by their text, as a bad rule has no more.
+func secrecy(rules []Rule, table *cdc.Table) (masks bool, unmasked, harmless []int) {
 	var masking string
 	keys := slices.Clone(table.Key)
 	for _, rule := range rules {
@@ -124,11 +124,13 @@ func secrecy(rules []Rule, table *cdc.Table) (masks bool, harmless []int) {
 		masking += ","
 	}
 	words := strings.FieldsFunc(masking, func(r rune) bool { return strings.ContainsRune(",()`", r) })
-	return len(words) > 0, slices.DeleteFunc(keys, func(column int) bool {
-		return column < 0 || slices.ContainsFunc(words, func(word string) bool {
-			return strings.Contains(" "+word+" ", " "+strings.ToUpper(table.Columns[column].Name)+" ")
-		})
-	})
+	for i := 0; len(words) > 0 && i < len(table.Columns); i++ {
+		name := " " + strings.ToUpper(table.Columns[i].Name) + " "
+		if !slices.ContainsFunc(words, func(word string) bool { return strings.Contains(" "+word+" ", name) }) {
+			unmasked = append(unmasked, i)
+		}
+	}
+	return len(words) > 0, unmasked, slices.DeleteFunc(keys, func(column int) bool { return !slices.Contains(unmasked, column) })
 }
 
 var looksMasked = regexp.MustCompile(`\*|^$|^[0-9a-f]{64}$`)

@@ -48,12 +48,15 @@ func newMatcher(routing Routing, good []Rule, refused []*RuleError) *matcher {
 
 // match is the pipeline's first stage. It returns nil for a table that no rule takes.
 func (m *matcher) match(database, table string) *source {
-	s := m.named(database, table)
-	if s == nil || len(m.routing.Databases) > 0 && database != "" &&
-		!slices.ContainsFunc(m.routing.Databases, func(pattern string) bool { return wildcard.MatchFold(pattern, database) }) {
-		return nil
+	if s := m.named(database, table); s != nil && m.routing.takes(database) {
+		return s
 	}
-	return s
+	return nil
+}
+
+func (r Routing) takes(database string) bool {
+	return len(r.Databases) == 0 || database == "" ||
+		slices.ContainsFunc(r.Databases, func(pattern string) bool { return wildcard.MatchFold(pattern, database) })
 }
 
 // named is match, whatever databases the routing takes.

@@ -49,7 +49,11 @@ type RouterConfig struct {
 	// Refused are bad rules whose tables' rows are rejected, rather than skipped.
 	Refused []*RuleError
 
-	// Step, if not nil, is the last stage.
+	// Facts must all be good, by [Routing.CheckFact]. RefusedFacts is as Refused.
+	Facts        []FactRule
+	RefusedFacts []*RuleError
+
+	// Step, if not nil, is the last stage. It does not see facts.
 	Step Step
 }
 
@@ -61,6 +65,9 @@ type Router struct {
 	dimensions map[string]*Dimension
 	tables     []dim.Table
 	*matcher
+
+	facts       []FactRule
+	factSources *matcher
 
 	mu    sync.RWMutex
 	plans map[*cdc.Table]*plan
@@ -92,6 +99,9 @@ func NewRouter(config RouterConfig) (*Router, error) {
 	r := &Router{
 		step: config.Step, matcher: newMatcher(config.Routing, good, config.Refused),
 		dimensions: map[string]*Dimension{}, plans: map[*cdc.Table]*plan{},
+	}
+	if err := r.addFacts(config); err != nil {
+		return nil, err
 	}
 	stored := map[string][]string{}
 	for _, table := range config.Stored {
@@ -306,6 +316,7 @@ type plan struct {
 	projections []projection
 	refusal     *RuleError
 	outgrows    bool
+	facts       factPlan
 
 	masks    bool
 	harmless []int // the columns that a dead letter may hold, if masks
@@ -331,6 +342,8 @@ func (r *Router) plan(table *cdc.Table) *plan {
 		return p
 	}
 	p = &plan{}
+	var rules []Rule // of either kind, as what one masks must be in no letter of the other
+	p.facts, rules = r.planFacts(table)
 	if s := r.match(table.Database, table.Name); s != nil {
 		for _, rule := range s.rules {
 			d := r.dimensions[rule.SinkTable]
@@ -338,12 +351,13 @@ func (r *Router) plan(table *cdc.Table) *plan {
 			p.outgrows = p.outgrows || rule.HasStar() &&
 				slices.ContainsFunc(rule.parsed().names(table), func(name string) bool { return d.RowLayout.Index(name) < 0 })
 		}
-		rules := s.rules
+		rules = append(rules, s.rules...)
 		for _, bad := range s.refusals {
-			p.refusal, rules = bad, append(slices.Clip(rules), bad.Rule)
+			p.refusal, rules = bad, append(rules, bad.Rule)
 		}
-		p.masks, p.harmless = secrecy(rules, table)
 	}
+	p.masks, p.facts.unmasked, p.harmless = secrecy(rules, table)
+	p.facts.masks = p.masks
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if len(r.plans) >= maxPlans {

@@ -15,20 +15,38 @@ type ruleRow struct {
 	operation string // in a table that has a row for each
 }
 
-// parseRow reads a row by its columns' names. It returns false for a row that
-// is not about a dimension: some teams keep their facts' rules in the same table.
-func parseRow(column func(name string) string) (ruleRow, bool) {
-	switch strings.ToLower(strings.TrimSpace(column("sink_type"))) {
-	case "kafka", "dwd", "clickhouse":
-		return ruleRow{}, false
+// ruleTable collects the rows of a rule table. Some teams keep their facts' rules in the same one.
+type ruleTable struct {
+	rows           []ruleRow
+	facts, untyped []FactRule
+}
+
+// add reads a row by its columns' names.
+func (t *ruleTable) add(column func(name string) string) {
+	switch kind := strings.ToLower(strings.TrimSpace(column("sink_type"))); kind {
+	case "kafka", "dwd":
+		t.facts = append(t.facts, parseFact(column, kind == "dwd"))
+	case "clickhouse":
+	case "":
+		t.untyped = append(t.untyped, parseFact(column, true))
+		fallthrough
+	default:
+		t.rows = append(t.rows, parseRow(column))
 	}
+}
+
+func (t *ruleTable) update() Update {
+	return Update{Rules: rulesOf(t.rows), Facts: t.facts, untyped: t.untyped, Changed: true}
+}
+
+func parseRow(column func(name string) string) ruleRow {
 	rule := Rule{
 		SourceTable: column("source_table"), SinkTable: column("sink_table"),
 		Columns: splitItems(column("sink_columns")), Options: column("sink_extend"),
 		Where: column("sink_where"), SourceDatabase: column("source_database"),
 	}.normal()
 	rule.Key = normalNames(splitNames(cmp.Or(strings.TrimSpace(column("sink_pk")), column("sink_row_key"))))
-	return ruleRow{rule, strings.ToLower(strings.TrimSpace(cmp.Or(column("operate_type"), column("source_type"))))}, true
+	return ruleRow{rule, strings.ToLower(strings.TrimSpace(cmp.Or(column("operate_type"), column("source_type"))))}
 }
 
 // rulesOf returns a rule for each row. A source's rows for each operation complete

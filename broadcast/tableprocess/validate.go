@@ -63,7 +63,24 @@ func (r Rule) check(others []Rule, hasHashKey bool) error {
 		return errors.New("sink_table is empty: name the dimension table")
 	case dim.IsOwnTable(r.SinkTable):
 		return fmt.Errorf("%s holds the job's own records: choose another sink_table", r.SinkTable)
-	case len(r.Columns) == 0:
+	}
+	if err := r.checkColumns(hasHashKey); err != nil {
+		return err
+	}
+	for _, other := range others {
+		if other.Source() == r.Source() {
+			return fmt.Errorf("another rule copies it to %s with other settings (%s): keep one, or make them agree", r.SinkTable, r.difference(other))
+		}
+		if !slices.Equal(other.Key, r.Key) {
+			return fmt.Errorf("its key is (%s), but the rule for %q keys %s by (%s): give them one sink_pk, or another sink_table",
+				strings.Join(r.Key, ","), other.SourceTable, r.SinkTable, strings.Join(other.Key, ","))
+		}
+	}
+	return nil
+}
+
+func (r Rule) checkColumns(hasHashKey bool) error {
+	if len(r.Columns) == 0 {
 		return errors.New("sink_columns is empty: list the columns to keep, with commas between them")
 	}
 	s, err := r.selection()
@@ -86,15 +103,6 @@ func (r Rule) check(others []Rule, hasHashKey bool) error {
 		if !slices.Contains(names, name) {
 			return fmt.Errorf("the key column %s is not in sink_columns (%s): add it there, or correct sink_pk",
 				name, strings.Join(names, ","))
-		}
-	}
-	for _, other := range others {
-		if other.Source() == r.Source() {
-			return fmt.Errorf("another rule copies it to %s with other settings (%s): keep one, or make them agree", r.SinkTable, r.difference(other))
-		}
-		if !slices.Equal(other.Key, r.Key) {
-			return fmt.Errorf("its key is (%s), but the rule for %q keys %s by (%s): give them one sink_pk, or another sink_table",
-				strings.Join(r.Key, ","), other.SourceTable, r.SinkTable, strings.Join(other.Key, ","))
 		}
 	}
 	return nil

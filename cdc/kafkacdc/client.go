@@ -42,13 +42,20 @@ type endpoint struct {
 }
 
 func (e *endpoint) init(config string) error {
+	if err := e.initBrokers(config); err != nil {
+		return err
+	}
+	if e.logger = e.logger.With("topic", e.topic); !topicName.MatchString(e.topic) {
+		return fmt.Errorf("kafkacdc: %s.Topic %s", config, topicNameRule)
+	}
+	return nil
+}
+
+func (e *endpoint) initBrokers(config string) error {
 	e.brokers, e.options = slices.Clone(e.brokers), slices.Clone(e.options)
-	e.logger = cmp.Or(e.logger, slog.New(slog.DiscardHandler)).With("topic", e.topic)
+	e.logger = cmp.Or(e.logger, slog.New(slog.DiscardHandler))
 	if len(e.brokers) == 0 || slices.Contains(e.brokers, "") {
 		return fmt.Errorf("kafkacdc: %s.Brokers must list at least one host:port, and no empty one", config)
-	}
-	if !topicName.MatchString(e.topic) {
-		return fmt.Errorf("kafkacdc: %s.Topic %s", config, topicNameRule)
 	}
 	return nil
 }

@@ -1,5 +1,6 @@
 // Package kafkacdc reads and writes changes in a Kafka topic, in any format that
 // has a [cdc.Decoder] or a [cdc.Encoder], and keeps dead letters in one.
+// [Facts] writes the topics of the DIM job's fact rules.
 //
 // Every config takes franz-go's options, which is the way to TLS and SASL. The
 // options that safety depends on, such as those for commits, isolation,

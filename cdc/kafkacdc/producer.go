@@ -8,6 +8,7 @@ import (
 	"math"
 	"net"
 	"strconv"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -28,6 +29,7 @@ const (
 
 // message is a record to send, with the hash that picks its partition.
 type message struct {
+	topic      string
 	key, value []byte
 	hash       int32
 }
@@ -48,8 +50,8 @@ type producer struct {
 	squeeze bool
 
 	client  *client // nil after a failure, as only a new one is sure to hold nothing
-	missing missingTopic
-	limit   atomic.Int32 // the topic's, or 0 until it is known
+	missing map[string]*missingTopic
+	limits  sync.Map // an int32 for each topic that this client has found
 	dialErr atomic.Pointer[error]
 	closed  bool
 }
@@ -58,22 +60,21 @@ func (p *producer) init(config string) error {
 	if err := p.endpoint.init(config); err != nil {
 		return err
 	}
-	p.missing.patience = orderedTopicPatience
 	return p.makeClient()
 }
 
 func (p *producer) makeClient() (err error) {
-	p.limit.Store(0)
+	p.limits.Clear()
 	p.client, err = p.newClient(p.defaults, []kgo.Opt{
 		kgo.RequiredAcks(kgo.AllISRAcks()),
 		kgo.MaxBufferedRecords(math.MaxInt32), // What one send holds is bounded already.
 		kgo.MaxBufferedBytes(0),
 		kgo.WithHooks(p),
-		kgo.ProducerBatchMaxBytesFn(func(string) int32 {
+		kgo.ProducerBatchMaxBytesFn(func(topic string) int32 {
 			if p.squeeze {
 				return largestBatch
 			}
-			return cmp.Or(p.limit.Load(), defaultTopicLimit)
+			return cmp.Or(p.limit(topic), defaultTopicLimit)
 		}),
 		kgo.RecordPartitioner(kgo.BasicConsistentPartitioner(func(string) func(*kgo.Record, int) int {
 			return func(r *kgo.Record, partitions int) int { return int(r.Partition) % partitions }
@@ -87,45 +88,63 @@ func (p *producer) OnBrokerConnect(_ kgo.BrokerMetadata, _ time.Duration, _ net.
 	p.dialErr.Store(&err)
 }
 
-// room returns the most bytes of key and value that the topic takes in a record.
-func (p *producer) room(ctx context.Context) (int, error) {
+// limit returns 0 until the topic is found.
+func (p *producer) limit(topic string) int32 {
+	stored, _ := p.limits.Load(topic)
+	limit, _ := stored.(int32)
+	return limit
+}
+
+func tooLarge(size int, topic string, room int) error {
+	return fmt.Errorf("the record has %d bytes, and topic %s takes %d: raise its max.message.bytes", size, topic, room)
+}
+
+// room returns the most bytes of key and value that a topic takes in a record.
+func (p *producer) room(ctx context.Context, topic string) (int, error) {
 	if p.closed {
 		return 0, errClosed
 	}
-	if p.client == nil || p.limit.Load() == 0 {
-		if err := p.request(ctx, "reach Kafka", p.connect); err != nil {
+	if p.client == nil || p.limit(topic) == 0 {
+		if err := p.request(ctx, "reach Kafka", func(ctx context.Context) error { return p.connect(ctx, topic) }); err != nil {
 			return 0, err
 		}
 	}
-	return int(p.limit.Load()) - batchOverhead, nil
+	return int(p.limit(topic)) - batchOverhead, nil
 }
 
 // connect finds the topic, which the broker may create, and its size limit.
-func (p *producer) connect(ctx context.Context) error {
+func (p *producer) connect(ctx context.Context, topic string) error {
 	if p.client == nil {
 		if err := p.makeClient(); err != nil {
 			return err
 		}
 	}
 	request := kmsg.NewPtrMetadataRequest()
-	request.AllowAutoTopicCreation, request.Topics = true, []kmsg.MetadataRequestTopic{{Topic: &p.topic}}
+	request.AllowAutoTopicCreation, request.Topics = true, []kmsg.MetadataRequestTopic{{Topic: &topic}}
 	response, err := request.RequestWith(ctx, p.client)
 	if err == nil && len(response.Topics) > 0 {
 		err = kerr.ErrorForCode(response.Topics[0].ErrorCode)
 	}
 	limit := int64(defaultTopicLimit)
 	if err == nil {
-		limit, err = p.topicLimit(ctx)
+		limit, err = p.topicLimit(ctx, topic)
 	}
 	if err == nil {
-		p.limit.Store(int32(min(max(limit, 512), largestBatch)))
+		p.limits.Store(topic, int32(min(max(limit, 512), largestBatch)))
 	}
-	return p.missing.classify(p.topic, err)
+	if p.missing == nil {
+		p.missing = map[string]*missingTopic{}
+	}
+	p.missing[topic] = cmp.Or(p.missing[topic], &missingTopic{patience: orderedTopicPatience})
+	if err = p.missing[topic].classify(topic, err); errors.Is(err, kerr.TopicAuthorizationFailed) {
+		return fmt.Errorf("the user may not write topic %s: %w", topic, err)
+	}
+	return err
 }
 
 // topicLimit assumes Kafka's default if the user may not read the topic's settings.
-func (p *producer) topicLimit(ctx context.Context) (int64, error) {
-	configs, err := kadm.NewClient(p.client.Client).DescribeTopicConfigs(ctx, p.topic)
+func (p *producer) topicLimit(ctx context.Context, name string) (int64, error) {
+	configs, err := kadm.NewClient(p.client.Client).DescribeTopicConfigs(ctx, name)
 	for _, topic := range configs {
 		err = cmp.Or(err, topic.Err)
 		for _, c := range topic.Configs {
@@ -145,10 +164,10 @@ func (p *producer) topicLimit(ctx context.Context) (int64, error) {
 func (p *producer) send(ctx context.Context, messages []message) error {
 	var sent *flight
 	err := p.retry.Do(ctx, p.logger, "write to Kafka", func() error {
-		if _, err := p.room(ctx); err != nil {
-			return err
-		}
 		if sent == nil {
+			if err := p.findTopics(ctx, messages); err != nil {
+				return err
+			}
 			sent = p.launch(ctx, messages)
 		}
 		// After a stall the same flight is awaited again, so an outage makes no duplicates.
@@ -169,7 +188,19 @@ func (p *producer) send(ctx context.Context, messages []message) error {
 	})
 	if err != nil {
 		p.disconnect()
-		return fmt.Errorf("topic %s: %w", p.topic, err)
+	}
+	return err
+}
+
+func (p *producer) findTopics(ctx context.Context, messages []message) error {
+	found := map[string]bool{}
+	for i := range messages {
+		if topic := messages[i].topic; (i == 0 || topic != messages[i-1].topic) && !found[topic] {
+			if _, err := p.room(ctx, topic); err != nil {
+				return err
+			}
+			found[topic] = true
+		}
 	}
 	return nil
 }
@@ -180,9 +211,9 @@ type flight struct {
 	failure  atomic.Pointer[error] // the first
 }
 
-func (f *flight) answer(_ *kgo.Record, err error) {
+func (f *flight) answer(r *kgo.Record, err error) {
 	if f.answered.Add(1); err != nil {
-		f.failure.CompareAndSwap(nil, new(err))
+		f.failure.CompareAndSwap(nil, new(fmt.Errorf("topic %s: %w", r.Topic, err)))
 	}
 }
 
@@ -190,7 +221,7 @@ func (p *producer) launch(ctx context.Context, messages []message) *flight {
 	f, records := new(flight), make([]kgo.Record, len(messages))
 	answer, now := f.answer, time.Now()
 	for i, m := range messages {
-		records[i] = kgo.Record{Topic: p.topic, Key: m.key, Value: m.value, Partition: m.hash, Timestamp: now}
+		records[i] = kgo.Record{Topic: m.topic, Key: m.key, Value: m.value, Partition: m.hash, Timestamp: now}
 		p.client.Produce(ctx, &records[i], answer)
 	}
 	return f

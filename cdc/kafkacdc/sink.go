@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"slices"
 	"sync/atomic"
@@ -102,7 +101,7 @@ func NewSink(config SinkConfig) (*Sink, error) {
 
 // Write implements [cdc.Sink].
 func (s *Sink) Write(ctx context.Context, changes []cdc.Change) error {
-	room, err := s.producer.room(ctx)
+	room, err := s.producer.room(ctx, s.producer.topic)
 	if err != nil {
 		s.Discard()
 		return err
@@ -162,7 +161,7 @@ func (s *Sink) forgetOldKey(c *cdc.Change, hash int32) error {
 	removal, _ := split(c)
 	text, err := s.keys.AppendKey(s.text, &removal)
 	if err == nil && len(text) > len(s.text) {
-		s.text, s.messages = text, append(s.messages, message{key: slices.Clip(text[len(s.text):]), hash: hash})
+		s.text, s.messages = text, append(s.messages, message{topic: s.producer.topic, key: slices.Clip(text[len(s.text):]), hash: hash})
 	}
 	return err
 }
@@ -198,9 +197,9 @@ func (s *Sink) encode(c *cdc.Change, room int) error {
 	}
 	s.text = text
 	if size := len(text) - start; size > room {
-		return fmt.Errorf("the record has %d bytes, and topic %s takes %d: raise its max.message.bytes", size, s.producer.topic, room)
+		return tooLarge(size, s.producer.topic, room)
 	}
-	m := message{value: slices.Clip(text[start:middle])}
+	m := message{topic: s.producer.topic, value: slices.Clip(text[start:middle])}
 	if len(text) > middle {
 		m.key = slices.Clip(text[middle:])
 	}
@@ -208,7 +207,7 @@ func (s *Sink) encode(c *cdc.Change, room int) error {
 	m.hash = hash(s.subject)
 	s.messages = append(s.messages, m)
 	if s.tombstones && c.Op == cdc.OpDelete && m.key != nil {
-		s.messages = append(s.messages, message{key: m.key, hash: m.hash})
+		s.messages = append(s.messages, message{topic: s.producer.topic, key: m.key, hash: m.hash})
 	}
 	return nil
 }

@@ -53,7 +53,8 @@ func everything(t *testing.T) *prometheus.Registry {
 			Tables: []string{"DIM_A", "DIM_IDLE"}, RulesVersion: 3, RulesCurrentAt: time.Now().Add(time.Hour),
 			BadRules: []*tableprocess.RuleError{bad, bad}, NeedBootstrap: []string{"用户"},
 			Owed: []dimjob.Debt{{Table: "DIM_A", Since: time.Now().Add(time.Hour)}, {Table: "DIM_A"}}, Healed: 17, Distrusted: true,
-			Unmatched:     []tableprocess.Rule{{SourceTable: "typo"}},
+			Unmatched: []tableprocess.Rule{{SourceTable: "typo"}},
+			Facts:     map[string]int64{"dwd_a": 18}, FactGaps: 19,
 			SkippedNoRule: 4, SkippedDatabase: 5, SkippedByStep: 6, Lag: 1500 * time.Millisecond,
 			Store: dim.SinkStats{
 				Changes: map[string]dim.ChangeCounts{"DIM_A": {Reads: 7, Inserts: 8, Updates: 9, Deletes: 10, Truncates: 11}, "DIM_GONE": {Reads: 12}},

@@ -295,12 +295,14 @@ func (d *txDecoder) chooseDecoder(t *mappedTable, layout *mysqlschema.Table) (er
 		return nil
 	}
 	_, later := l.awaited[t.name]
+	every := d.snapshots.tags.selection.Every
+	skippable := every == nil || !every(t.name.database, t.name.table)
 	switch logged := t.Layout(); {
 	case logged != nil:
 		t.decoder, err = mysqlrows.NewDecoder(t.TableMap, logged)
-	case later && d.snapshots.tags.awaitsSnapshot(t.name):
+	case skippable && later && d.snapshots.tags.awaitsSnapshot(t.name):
 		t.decoder, err = nil, nil // Its snapshot follows that DDL, and has these rows.
-	case d.reportsUnlogged && (later || err != nil):
+	case skippable && d.reportsUnlogged && (later || err != nil):
 		t.decoder, t.unreadable, err = nil, true, nil
 	case err != nil:
 		err = fmt.Errorf("the rows of %s do not fit its layout, which must have changed outside the binlog (%w); "+

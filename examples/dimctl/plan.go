@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/dimflow/dimflow/broadcast/dimjob/audit"
@@ -14,6 +15,8 @@ import (
 
 func plan(p *program) func(context.Context) error {
 	p.auditFlags()
+	p.app.FactFlags()
+	p.takesFacts = true
 	return func(ctx context.Context) error {
 		if open.Scheme(p.app.At.Store) == "sqlite" {
 			// The job would make the file, and a plan must not.
@@ -24,6 +27,10 @@ func plan(p *program) func(context.Context) error {
 		if err := p.openAudit(ctx); err != nil {
 			return err
 		}
+		leftOut, err := p.readFactRules(ctx)
+		if err != nil {
+			return err
+		}
 		auditor, err := p.newAuditor()
 		if err != nil {
 			return err
@@ -32,8 +39,33 @@ func plan(p *program) func(context.Context) error {
 		if err != nil {
 			return err
 		}
+		result.Warnings = append(result.Warnings, leftOut...)
 		return printPlan(result)
 	}
+}
+
+// readFactRules adds those of -fact-rules to those of -rules. Without -facts, it returns a warning for each instead.
+func (p *program) readFactRules(ctx context.Context) (leftOut []audit.Warning, _ error) {
+	if p.app.At.FactRules != "" {
+		feed, err := p.app.Open.FactRules(ctx, p.app.At.FactRules)
+		if err != nil {
+			return nil, err
+		}
+		update, err := feed.Next(ctx)
+		if err != nil {
+			return nil, err
+		} else if len(update.Facts) == 0 {
+			return nil, errors.New("-fact-rules holds no rules")
+		}
+		p.audit.Facts = slices.Concat(p.audit.Facts, update.Facts)
+	}
+	if p.app.At.Facts == "" {
+		for _, rule := range p.audit.Facts {
+			leftOut = append(leftOut, audit.Warning{Table: rule.SinkTable, Message: "without -facts, this fact rule is left out: " + rule.String()})
+		}
+		p.audit.Facts = nil
+	}
+	return leftOut, nil
 }
 
 // printPlan prints a script, with all else as comments.
@@ -52,6 +84,12 @@ func printPlan(plan audit.Plan) error {
 			fmt.Fprintf(&script, "--   %d of %d rows pass sink_where\n", s.Passed, s.Read)
 		} else if s.Rule.Where != "" {
 			fmt.Fprintf(&script, "--   %d of the first %d rows pass sink_where\n", s.Passed, s.Read)
+		}
+	}
+	for _, s := range plan.Facts {
+		script.WriteString("-- fact rule: " + s.Rule.String() + "\n")
+		for _, message := range s.Messages {
+			script.WriteString("--   " + message + "\n")
 		}
 	}
 	for _, w := range plan.Warnings {

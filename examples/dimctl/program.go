@@ -17,6 +17,8 @@ type program struct {
 	app   *cli.App
 	out   *json.Encoder
 	audit audit.Config
+
+	takesFacts bool // the command has a use for fact rules
 }
 
 func (p *program) run(ctx context.Context, run func(context.Context) error) error {
@@ -64,7 +66,9 @@ func (p *program) requireSource() error {
 }
 
 func (p *program) readRules(ctx context.Context) ([]tableprocess.Rule, error) {
-	if p.app.At.Rules == "" {
+	if p.app.At.Rules == "" && p.app.At.FactRules != "" {
+		return nil, nil
+	} else if p.app.At.Rules == "" {
 		return nil, cli.Usagef("-rules is required: a CSV file, or mysql://user@host:3306/edu_config")
 	}
 	feed, err := p.app.Open.Rules(ctx, p.app.At.Rules)
@@ -72,7 +76,7 @@ func (p *program) readRules(ctx context.Context) ([]tableprocess.Rule, error) {
 		return nil, err
 	}
 	update, err := feed.Next(ctx)
-	if err == nil && len(update.Rules) == 0 {
+	if p.audit.Facts = update.Facts; err == nil && len(update.Rules) == 0 && (len(update.Facts) == 0 || !p.takesFacts) {
 		err = errors.New("-rules holds no rules, so there is nothing to do")
 	}
 	return update.Rules, err

@@ -13,7 +13,9 @@ const usage = `dimsink keeps dimension tables equal to MySQL's, by the rules of 
 
   dimsink -source 'kafka://localhost:9092/topic_db?group=dim_app' \
     -rules mysql://root@localhost:3306/edu_config \
-    -store phoenix://localhost:8765/EDU_REALTIME -cache redis://localhost:6379`
+    -store phoenix://localhost:8765/EDU_REALTIME -cache redis://localhost:6379
+
+With -facts kafka://localhost:9092 it also splits the fact tables into topics.`
 
 type program struct {
 	app *cli.App
@@ -29,6 +31,7 @@ func newProgram() *program {
 	app.FormatFlags()
 	app.MySQLFlags()
 	app.RulesFlag()
+	app.FactFlags()
 	app.RoutingFlags(&p.job.Routing)
 	app.StoreFlags()
 	app.InvalidatorFlags()

@@ -10,6 +10,7 @@ import (
 	"os"
 	"strings"
 
+	"github.com/dimflow/dimflow/broadcast/dimjob/open"
 	"github.com/dimflow/dimflow/broadcast/tableprocess"
 	"github.com/dimflow/dimflow/examples/internal/cli"
 	"github.com/dimflow/dimflow/internal/sample"
@@ -22,6 +23,9 @@ func main() {
 
 func (p *program) run(ctx context.Context) error {
 	if err := p.useSample(); err != nil {
+		return err
+	}
+	if err := p.dropUnusedStore(ctx); err != nil {
 		return err
 	}
 	p.job.OnCommit = p.app.OnCommit
@@ -40,11 +44,32 @@ func (p *program) run(ctx context.Context) error {
 	return p.summarize(context.WithoutCancel(ctx), job)
 }
 
+// dropUnusedStore keeps a job that has only fact rules from making the default store.
+func (p *program) dropUnusedStore(ctx context.Context) error {
+	at := &p.app.At
+	if at.Facts == "" || at.Store != cli.DefaultStore || at.Source == "" {
+		return nil
+	}
+	if at.Rules != "" {
+		opener := open.Opener{Patient: true, Retry: p.app.Open.Retry, Logger: p.app.Logger}
+		defer opener.Close()
+		feed, err := opener.Rules(ctx, at.Rules)
+		if err != nil {
+			return err
+		}
+		if first, err := feed.Next(ctx); err != nil || len(first.Rules) > 0 || len(first.Facts) == 0 {
+			return err
+		}
+	}
+	at.Store = ""
+	return nil
+}
+
 // useSample gives the job the bundled changes if there is no -source, and their rules if there is no -rules.
 func (p *program) useSample() (err error) {
 	if p.app.At.Source != "" {
-		if p.app.At.Rules == "" {
-			return cli.Usagef("-source needs -rules: a CSV file, or mysql://user@host:3306/edu_config")
+		if at := p.app.At; at.Rules == "" && (at.FactRules == "" || at.Facts == "") {
+			return cli.Usagef("-source needs -rules: a CSV file, or mysql://user@host:3306/edu_config; for facts alone, give -facts and -fact-rules")
 		}
 		return nil
 	}

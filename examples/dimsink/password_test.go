@@ -8,7 +8,10 @@ import (
 
 func TestAMiswrittenAddressShowsNoPassword(t *testing.T) {
 	t.Parallel()
-	for flag, scheme := range map[string]string{"-rules": "mysql", "-store": "phoenix", "-cache": "redis", "-dead-letters": "kafka", "-upstream": "mysql"} {
+	for flag, scheme := range map[string]string{
+		"-rules": "mysql", "-store": "phoenix", "-cache": "redis", "-dead-letters": "kafka", "-upstream": "mysql",
+		"-facts": "kafka", "-fact-rules": "mysql",
+	} {
 		clitest.HidesPasswords(t, 2, scheme, "", flag, "SLIP")
 	}
 	rules := writeFile(t, "rules.csv", oneRule)

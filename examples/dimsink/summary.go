@@ -4,7 +4,9 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"maps"
 	"os"
+	"slices"
 	"strings"
 	"text/tabwriter"
 	"time"
@@ -19,7 +21,12 @@ func progress(job *open.Job) cli.Progress {
 	if snapshot := cli.SnapshotProgress(job.Source); snapshot.What != "" {
 		return snapshot
 	}
-	if changes := totalChanges(job.Stats()); changes > 0 {
+	stats := job.Stats()
+	changes := totalChanges(stats)
+	for _, facts := range stats.Facts {
+		changes += facts
+	}
+	if changes > 0 {
 		return cli.Progress{What: "changes routed", Done: changes}
 	}
 	return cli.Progress{}
@@ -48,6 +55,9 @@ func (p *program) summarize(ctx context.Context, job *open.Job) error {
 		} else if changes := sum(stats.Store.Changes[name]); changes > 0 {
 			fmt.Fprintf(table, "%s\t%d changes\n", name, changes)
 		}
+	}
+	for _, topic := range slices.Sorted(maps.Keys(stats.Facts)) {
+		fmt.Fprintf(table, "topic %s\t%d facts\n", topic, stats.Facts[topic])
 	}
 	fmt.Fprintf(table, "%d changes made %d writes to %d tables. Skipped: %d with no rule, %d of other databases. Dead letters: %d.\n",
 		totalChanges(stats), stats.Store.Writes, len(stats.Tables), stats.SkippedNoRule, stats.SkippedDatabase, stats.DeadLetters)

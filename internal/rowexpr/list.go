@@ -46,9 +46,15 @@ func ParseItem(item string) (e *Expr, name string, err error) {
 		if k := p.token.kind; k != wordToken && k != nameToken && k != stringToken || strings.TrimSpace(p.token.text) == "" {
 			p.fail("expected the column's name")
 		}
-		name = strings.ToUpper(strings.TrimSpace(p.next().text))
+		t := p.next()
+		if name = strings.TrimSpace(t.text); t.kind == wordToken {
+			name = item[t.at:t.end] // A word's text is in upper case.
+		}
 	})
-	return e, name, err
+	if err == nil {
+		e.Alias = name
+	}
+	return e, strings.ToUpper(name), err
 }
 
 // Parse reads an expression. Its error gives the place in the text.

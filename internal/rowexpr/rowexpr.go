@@ -39,6 +39,7 @@ type node func(*Evaluator) value
 // Expr is a parsed expression. It is safe for concurrent use.
 type Expr struct {
 	Text     string
+	Alias    string   // the name after AS, as it is spelt
 	Columns  []string // that it reads, in upper case
 	Masked   []string // those of Columns that are under mask or hmac
 	Hashes   bool     // it calls hmac

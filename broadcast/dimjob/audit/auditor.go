@@ -35,6 +35,9 @@ type Config struct {
 	// Rules are the job's rules, good and bad.
 	Rules []tableprocess.Rule
 
+	// Facts are the job's fact rules, good and bad. Only Plan looks at them.
+	Facts []tableprocess.FactRule
+
 	// Store holds the dimension tables. If there is a cache, Repair and Replay
 	// need it wrapped in a dimcache.Invalidator, as the job does.
 	Store dim.Store

@@ -25,9 +25,12 @@ type Plan struct {
 
 	// Samples has one for each rule that takes a table of the Upstream.
 	Samples []Sample
+
+	// Facts has one for each good fact rule.
+	Facts []FactSample
 }
 
-// Warning is a doubt about the rules of one dimension table.
+// Warning is a doubt about the rules of one dimension table, or of one topic.
 type Warning struct {
 	Table   string
 	Message string // with the remedy
@@ -50,6 +53,11 @@ func (a *Auditor) Plan(ctx context.Context) (Plan, error) {
 	}
 	if a.config.Upstream != nil {
 		if err := p.checkSources(ctx, sources); err != nil {
+			return Plan{}, err
+		}
+	}
+	for _, rule := range a.config.Facts {
+		if err := p.planFact(ctx, rule, sources); err != nil {
 			return Plan{}, err
 		}
 	}

@@ -26,6 +26,7 @@ var (
 	outputForms   = forms{"output", messageForms.schemes, messageForms.text}
 	letterForms   = forms{"dead-letters", []string{"", "kafka"}, "a file or " + kafkaForm}
 	ruleForms     = forms{"rules", []string{"", "mysql"}, "a CSV file or mysql://user:password@host:3306/edu_config"}
+	factRuleForms = forms{"fact-rules", ruleForms.schemes, ruleForms.text}
 	stateForms    = forms{"state", []string{"", "mysql"}, "a folder or " + mysqlForm}
 	upstreamForms = forms{"upstream", []string{"mysql"}, NoUpstream + " or " + mysqlForm}
 	storeForms    = forms{"store", []string{"sqlite", "phoenix", "mysql"}, "sqlite:FILE, phoenix://host:8765/SCHEMA or " + mysqlForm}

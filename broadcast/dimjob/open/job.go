@@ -21,6 +21,9 @@ type Addresses struct {
 
 	Source, Rules, Store, Cache, DeadLetters string
 
+	// Facts is the Kafka to send facts to. With it, Store may be empty, and with FactRules, Rules too.
+	Facts, FactRules string
+
 	// Upstream is the MySQL that the job heals the store from. The default is a
 	// mysql:// Source, or else the server of mysql:// Rules, with all its
 	// databases or those of the job's Routing.
@@ -32,7 +35,11 @@ const NoUpstream = "none"
 
 // check finds the slips before any server is waited for.
 func (at Addresses) check() error {
-	err := cmp.Or(sourceForms.check(at.Source), ruleForms.check(at.Rules), letterForms.check(at.DeadLetters))
+	err := cmp.Or(sourceForms.check(at.Source), ruleForms.check(at.Rules), letterForms.check(at.DeadLetters), factRuleForms.check(at.FactRules))
+	if at.Facts != "" {
+		_, bad := parseFacts(at.Facts)
+		err = cmp.Or(err, bad)
+	}
 	if at.Store != "" {
 		err = cmp.Or(err, storeForms.check(at.Store))
 	}
@@ -47,7 +54,7 @@ type Job struct {
 	*dimjob.Job
 
 	Source      cdc.Source
-	Store       dim.Store             // writes to it do not clear the cache
+	Store       dim.Store             // writes to it do not clear the cache; nil if there are only facts
 	Invalidator *dimcache.Invalidator // nil with no cache
 }
 
@@ -55,6 +62,9 @@ type Job struct {
 // The job has the opener's Retry, and its Logger too if config has none.
 func (o *Opener) Job(ctx context.Context, at Addresses, config dimjob.Config) (_ *Job, err error) {
 	if err = cmp.Or(at.check(), stateForms.check(o.State)); err != nil {
+		return nil, err
+	}
+	if err = o.jobFacts(ctx, at, &config); err != nil {
 		return nil, err
 	}
 	if err = o.jobSource(ctx, at, &config); err != nil {
@@ -65,13 +75,13 @@ func (o *Opener) Job(ctx context.Context, at Addresses, config dimjob.Config) (_
 			return nil, err
 		}
 	}
-	if at.Store != "" || config.Store == nil {
+	if at.Store != "" || config.Store == nil && config.Facts == nil {
 		if config.Store, err = o.Store(at.Store); err != nil {
 			return nil, err
 		}
 	}
 	job := &Job{Source: config.Source, Store: config.Store}
-	if at.Cache != "" {
+	if at.Cache != "" && job.Store != nil {
 		if job.Invalidator, err = o.Invalidator(ctx, job.Store, at.Cache); err != nil {
 			return nil, err
 		}
@@ -143,36 +153,40 @@ func (o *Opener) jobUpstream(ctx context.Context, at Addresses, config *dimjob.C
 
 // Rules opens a CSV file, or a table in MySQL. The feed's first Update is the whole set.
 func (o *Opener) Rules(ctx context.Context, address string) (tableprocess.Feed, error) {
+	return o.rules(ctx, ruleForms, "table_process", address)
+}
+
+func (o *Opener) rules(ctx context.Context, form forms, defaultTable, address string) (tableprocess.Feed, error) {
 	if Scheme(address) == "mysql" {
-		return o.ruleTable(ctx, address)
+		return o.ruleTable(ctx, form.setting, defaultTable, address)
 	}
-	if err := ruleForms.check(address); err != nil {
+	if err := form.check(address); err != nil {
 		return nil, err
 	}
 	file, err := os.Open(address)
 	if err != nil {
-		return nil, failed("rules", err)
+		return nil, failed(form.setting, err)
 	}
 	defer file.Close()
-	rules, err := tableprocess.ReadCSV(file)
+	feed, err := tableprocess.FromCSV(file)
 	if err != nil {
-		return nil, &Error{Setting: "rules", rest: fmt.Errorf(" %s: %w", address, err)}
+		return nil, &Error{Setting: form.setting, rest: fmt.Errorf(" %s: %w", address, err)}
 	}
-	return tableprocess.Fixed(rules), nil
+	return feed, nil
 }
 
-func (o *Opener) ruleTable(ctx context.Context, address string) (tableprocess.Feed, error) {
-	address, table, err := cutParameter("rules", address, "table")
+func (o *Opener) ruleTable(ctx context.Context, setting, defaultTable, address string) (tableprocess.Feed, error) {
+	address, table, err := cutParameter(setting, address, "table")
 	if err != nil {
 		return nil, err
 	}
 	config := mysqlcdc.Config{
-		Address: address, Tables: []string{cmp.Or(table, "table_process")}, Once: o.Once, SnapshotWorkers: 1, Retry: o.Retry,
-		Logger: o.logger().With("reading", "rules"),
+		Address: address, Tables: []string{cmp.Or(table, defaultTable)}, Once: o.Once, SnapshotWorkers: 1, Retry: o.Retry,
+		Logger: o.logger().With("reading", setting),
 	}
 	source, err := connect(ctx, o, mysqlcdc.NewSource, config)
 	if err != nil {
-		return nil, failed("rules", err)
+		return nil, failed(setting, err)
 	}
 	return tableprocess.Follow(source), nil
 }

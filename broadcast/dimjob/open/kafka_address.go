@@ -25,6 +25,8 @@ type kafkaAddress struct {
 	options      []kgo.Opt
 }
 
+var errKafkaForm = errors.New("write it as kafka://host:9092/topic?group=name, and percent-encode any / ? or # in a password")
+
 var kafkaParameters = append([]string{"group", "session-timeout", "rebalance-timeout", "sasl"}, tlsparams.Names()...)
 
 // parseKafka does not use url.Parse, which takes only one host and quotes its
@@ -32,6 +34,9 @@ var kafkaParameters = append([]string{"group", "session-timeout", "rebalance-tim
 // character may have spilled into any part of it.
 func parseKafka(setting, address string) (kafkaAddress, error) {
 	a, err := splitKafka(address)
+	if a.topic == "" {
+		err = errKafkaForm
+	}
 	if err != nil {
 		return kafkaAddress{}, invalid(setting, ": bad Kafka address: %w", err)
 	}
@@ -43,8 +48,8 @@ func splitKafka(address string) (a kafkaAddress, err error) {
 	rest, rawQuery, _ := strings.Cut(rest, "?")
 	hosts, topic, _ := strings.Cut(rest, "/")
 	a.topic = strings.TrimSuffix(topic, "/")
-	if !strings.EqualFold(scheme, "kafka") || a.topic == "" || strings.ContainsAny(a.topic, "/@#") {
-		return a, errors.New("write it as kafka://host:9092/topic?group=name, and percent-encode any / ? or # in a password")
+	if !strings.EqualFold(scheme, "kafka") || strings.ContainsAny(a.topic, "/@#") {
+		return a, errKafkaForm
 	}
 	var credentials string
 	if at := strings.LastIndexByte(hosts, '@'); at >= 0 {
@@ -65,6 +70,11 @@ func splitKafka(address string) (a kafkaAddress, err error) {
 	a.group = query.Get("group")
 	err = cmp.Or(a.addSASL(credentials, query.Get("sasl")), a.addTLS(query), a.addTimeouts(query))
 	return a, err
+}
+
+// topics returns those of a source, which may have several.
+func (a *kafkaAddress) topics() []string {
+	return strings.Split(strings.ReplaceAll(a.topic, " ", ""), ",")
 }
 
 func kafkaBrokers(hosts string) (brokers []string, err error) {

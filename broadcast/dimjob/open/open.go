@@ -3,6 +3,8 @@
 //
 //	source        a file or "-" of JSON lines, kafka://host:9092/topic?group=name, or mysql://user:password@host:3306/edu
 //	rules         a CSV file, or mysql://…/edu_config, with ?table= if it is not table_process
+//	fact rules    the same, with ?table= if it is not table_process_dwd
+//	facts         kafka://host:9092
 //	store         sqlite:FILE, phoenix://host:8765/SCHEMA or mysql://…/database
 //	cache         redis://host:6379/0, or rediss:// for TLS
 //	upstream      mysql://user:password@host:3306, or "none"
@@ -102,7 +104,7 @@ func (o *Opener) reach(ctx context.Context, server string, attempt func() error)
 // Error says which address or setting could not be used. It never holds a password.
 type Error struct {
 	// Setting begins the message: source, upstream, rules, store, cache,
-	// state, dead-letters, output, database, format or startup. A program may put its own name for it here.
+	// state, dead-letters, facts, fact-rules, output, database, format or startup. A program may put its own name for it here.
 	Setting string
 
 	// Invalid means that it is written wrongly, so that no server was asked.

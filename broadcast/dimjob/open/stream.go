@@ -43,7 +43,7 @@ func (o *Opener) Messages(address string, decoder cdc.Decoder) (cdc.Source, erro
 		if err != nil {
 			return nil, err
 		}
-		topics := strings.Split(strings.ReplaceAll(a.topic, " ", ""), ",")
+		topics := a.topics()
 		source, err := kafkacdc.NewSource(kafkacdc.SourceConfig{
 			Brokers: a.brokers, Topic: topics[0], MoreTopics: topics[1:], Group: a.group, Options: a.options,
 			Decoder: decoder, Startup: startup, Once: o.Once, Retry: o.Retry, Logger: o.Logger,

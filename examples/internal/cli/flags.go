@@ -33,6 +33,12 @@ func (a *App) RulesFlag() {
 	a.Flags.StringVar(&a.At.Rules, "rules", "", "the `address` of the rules: a CSV file, or mysql://…/edu_config, with ?table= if it is not table_process")
 }
 
+// FactFlags adds -facts and -fact-rules.
+func (a *App) FactFlags() {
+	a.Flags.StringVar(&a.At.Facts, "facts", "", "the kafka://host:9092 `address` to send facts to, by the fact rules (default leave them out)")
+	a.Flags.StringVar(&a.At.FactRules, "fact-rules", "", "the `address` of more fact rules: a CSV file, or mysql://…/edu_config, with ?table= if it is not table_process_dwd")
+}
+
 // RoutingFlags adds the flags that dimsink and dimctl must be given alike.
 func (a *App) RoutingFlags(routing *tableprocess.Routing) {
 	a.Flags.Var((*list)(&routing.Databases), "database", "the source `databases` to take, comma-separated, with * as a wildcard (default all)")

@@ -9,7 +9,7 @@ import (
 )
 
 var (
-	addressFlags = []string{"source", "upstream", "rules", "store", "cache", "state", "dead-letters", "to", "target"}
+	addressFlags = []string{"source", "upstream", "rules", "facts", "fact-rules", "store", "cache", "state", "dead-letters", "to", "target"}
 
 	// A condition's value may be anything, and is never printed.
 	condition = regexp.MustCompile(`^\s*[\pL\d_]+\s*=`)
