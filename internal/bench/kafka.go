@@ -35,6 +35,13 @@ func (r *rig) newTopic(ctx context.Context, topic string) (_ *kgo.Client, held i
 
 // fillTopic makes a topic of changes, keyed by id, unless an earlier run has.
 func (r *rig) fillTopic(ctx context.Context, name string, changes int, change func(i int) (_ user, update bool)) (string, error) {
+	return r.fillTopicWith(ctx, name, changes, func(i int) *kgo.Record {
+		u, update := change(i)
+		return &kgo.Record{Key: []byte(u.id()), Value: u.message("user_info", update)}
+	})
+}
+
+func (r *rig) fillTopicWith(ctx context.Context, name string, changes int, record func(i int) *kgo.Record) (string, error) {
 	topic := fmt.Sprintf("bench_%s_%d", name, changes)
 	client, held, err := r.newTopic(ctx, topic)
 	if err != nil {
@@ -48,13 +55,12 @@ func (r *rig) fillTopic(ctx context.Context, name string, changes int, change fu
 		if _, err := kadm.NewClient(client).DeleteTopic(ctx, topic); err != nil {
 			return "", err
 		}
-		return r.fillTopic(ctx, name, changes, change)
+		return r.fillTopicWith(ctx, name, changes, record)
 	}
 	log.Printf("loading %s into Kafka", topic)
 	produced := kgo.AbortingFirstErrPromise(client)
 	for i := range changes {
-		u, update := change(i)
-		client.Produce(ctx, &kgo.Record{Key: []byte(u.id()), Value: u.message("user_info", update)}, produced.Promise())
+		client.Produce(ctx, record(i), produced.Promise())
 	}
 	return topic, produced.Err()
 }

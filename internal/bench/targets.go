@@ -42,6 +42,7 @@ var targets = []target{
 	{"Kafka to Phoenix, 1,000 hot keys", "Flink, a commit a row", "hot-keys", "dimsink", "flink", rate, 200},
 	{"Decode and route on one core, 95% facts", "encoding/json into maps", "route", "maxwell", "encoding/json", rate, 10},
 	{"The same, with a filter and two expressions", "a plain rule", "route", "expressions", "maxwell", rate, 0.7},
+	{"Facts to topics", "Flink", "facts", "dimsink", "flink", rate, 5},
 	{"A file into SQLite", "bare prepared inserts", "sqlite", "dimsink", "inserts", rate, 0.8},
 	{"A 30-row backfill during one of 10 million", "the same, alone", "backfill", "beside", "alone", rate, 0.5},
 	{"Key changes with minimal row images", "with full ones", "key-changes", "minimal", "full", rate, 0.5},
