@@ -5,14 +5,14 @@ import (
 	"iter"
 	"slices"
 	"strings"
+
+	"github.com/dimflow/dimflow/internal/codec/packed"
 )
 
-// A packed row is its values' text, end to end, and then one index entry for
-// each column: 32 bits, with the kind above the offset at which the text ends.
 const (
-	entrySize  = 4
-	offsetBits = 28
-	offsetMask = 1<<offsetBits - 1
+	entrySize  = packed.EntrySize
+	offsetBits = packed.OffsetBits
+	offsetMask = packed.OffsetMask
 )
 
 // MaxRowSize is the most text that one row can hold, in bytes: 256 MiB less one.
@@ -61,13 +61,16 @@ func (r Row) Value(i int) Value {
 	if uint(i) >= uint(n) {
 		return Value{}
 	}
-	at := len(r.data) - (n-i)*entrySize
-	var start uint32
+	end := len(r.data) - (n-1-i)*entrySize
+	var entries uint64 // the one before, and the column's own
 	if i > 0 {
-		start = entryAt(r.data, at-entrySize) & offsetMask
+		s := r.data[end-2*entrySize : end]
+		entries = uint64(s[0]) | uint64(s[1])<<8 | uint64(s[2])<<16 | uint64(s[3])<<24 |
+			uint64(s[4])<<32 | uint64(s[5])<<40 | uint64(s[6])<<48 | uint64(s[7])<<56
+	} else {
+		entries = uint64(entryAt(r.data, end-entrySize)) << 32
 	}
-	entry := entryAt(r.data, at)
-	return Value{text: r.data[start : entry&offsetMask], kind: Kind(entry >> offsetBits)}
+	return Value{text: r.data[entries&offsetMask : entries>>32&offsetMask], kind: Kind(entries >> (32 + offsetBits))}
 }
 
 func entryAt(s string, at int) uint32 {
@@ -170,76 +173,79 @@ const blockSize = 16 << 10
 // RowBuilder packs rows, with one allocation for many of them. Add a value for
 // each column in order, then call Row. The zero value is ready to use. It is
 // not safe for concurrent use, and must not be copied once used.
-type RowBuilder struct {
-	text  []byte
-	index []byte
-	block strings.Builder
-}
+type RowBuilder packed.Builder
+
+func (b *RowBuilder) buffers() *packed.Buffers { return (*packed.Builder)(b).Buffers() }
 
 // Add appends the next column's value.
 func (b *RowBuilder) Add(v Value) {
-	b.text = append(b.text, v.text...)
-	b.endValue(v.kind)
+	own := b.buffers()
+	own.Text = append(own.Text, v.text...)
+	endValue(own, v.kind)
 }
 
 // AddBytes appends the next column's value, and copies text.
 func (b *RowBuilder) AddBytes(kind Kind, text []byte) {
+	own := b.buffers()
 	if kind > KindNull {
-		b.text = append(b.text, text...)
+		own.Text = append(own.Text, text...)
 	}
-	b.endValue(kind)
+	endValue(own, kind)
 }
 
 // AvailableBuffer returns an empty slice to append a value's text to, for the
 // AddBytes call that must follow at once. It saves a buffer of the caller's.
-func (b *RowBuilder) AvailableBuffer() []byte { return b.text[len(b.text):] }
+func (b *RowBuilder) AvailableBuffer() []byte { return b.buffers().Text[b.Size():] }
 
-func (b *RowBuilder) endValue(kind Kind) {
-	entry := uint32(kind)<<offsetBits | uint32(len(b.text))&offsetMask
-	b.index = append(b.index, byte(entry), byte(entry>>8), byte(entry>>16), byte(entry>>24)) // In place, it needs no write barrier.
+func endValue(own *packed.Buffers, kind Kind) {
+	entry := uint32(kind)<<offsetBits | uint32(len(own.Text))&offsetMask
+	own.Index = append(own.Index, byte(entry), byte(entry>>8), byte(entry>>16), byte(entry>>24)) // In place, it needs no write barrier.
 }
 
 // Size returns the bytes of text added to the row under way.
-func (b *RowBuilder) Size() int { return len(b.text) }
+func (b *RowBuilder) Size() int { return len(b.buffers().Text) }
 
 // Reset drops the row under way.
 func (b *RowBuilder) Reset() {
-	if cap(b.text) > 64*blockSize {
-		b.text = nil // One huge row must not hold its memory for good.
+	own := b.buffers()
+	if cap(own.Text) > 64*blockSize {
+		own.Text = nil // One huge row must not hold its memory for good.
 	}
-	b.text, b.index = b.text[:0], b.index[:0]
+	own.Text = own.Text[:0]
+	own.Index = own.Index[:0]
 }
 
 // Row finishes the row under way as a row of table. Columns that were not added
 // are absent. It panics if more values were added than the table has columns,
 // or more text than [MaxRowSize].
 func (b *RowBuilder) Row(table *Table) Row {
-	packed := b.pack(table)
-	defer b.Reset()
-	if len(packed) > blockSize/4 {
-		return Row{table: table, data: string(packed)}
+	data, block := b.pack(table), &b.buffers().Block
+	b.Reset()
+	if len(data) > blockSize/4 {
+		return Row{table: table, data: string(data)}
 	}
-	if b.block.Cap()-b.block.Len() < len(packed) {
+	if block.Cap()-block.Len() < len(data) {
 		// Blocks start small, so that a builder of a few rows wastes little.
-		size := min(max(4*b.block.Cap(), 2*len(packed)), blockSize)
-		b.block.Reset()
-		b.block.Grow(size)
+		size := min(max(4*block.Cap(), 2*len(data)), blockSize)
+		block.Reset()
+		block.Grow(size)
 	}
-	start := b.block.Len()
-	b.block.Write(packed)
-	return Row{table: table, data: b.block.String()[start:]}
+	start := block.Len()
+	block.Write(data)
+	return Row{table: table, data: block.String()[start:]}
 }
 
 func (b *RowBuilder) pack(table *Table) []byte {
-	if len(b.index) > len(table.Columns)*entrySize {
+	own := b.buffers()
+	if len(own.Index) > len(table.Columns)*entrySize {
 		panic("cdc: more values than columns in a row of " + table.String())
 	}
-	if len(b.text) > MaxRowSize {
+	if len(own.Text) > MaxRowSize {
 		panic("cdc: a row of " + table.String() + " is larger than MaxRowSize")
 	}
-	for len(b.index) < len(table.Columns)*entrySize {
-		b.endValue(KindAbsent)
+	for len(own.Index) < len(table.Columns)*entrySize {
+		endValue(own, KindAbsent)
 	}
-	b.text = append(b.text, b.index...)
-	return b.text
+	own.Text = append(own.Text, own.Index...)
+	return own.Text
 }

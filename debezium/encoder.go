@@ -8,6 +8,7 @@ import (
 
 	"github.com/dimflow/dimflow/cdc"
 	"github.com/dimflow/dimflow/internal/codec/jsonrow"
+	"github.com/dimflow/dimflow/internal/codec/jsontext"
 )
 
 // EncoderConfig configures an [Encoder]. The zero value gives Flink CDC's default output.
@@ -58,6 +59,7 @@ type Encoder struct {
 
 	lastSource     sourceOf
 	lastSourceText []byte
+	processed      time.Time // the rows of one event share a reading of the clock
 
 	// noCharset holds the new tables whose character set Flink CDC would not know.
 	noCharset jsonrow.Cache[string, bool]
@@ -75,6 +77,9 @@ func NewEncoder(config EncoderConfig) (*Encoder, error) {
 	return &Encoder{config: config}, nil
 }
 
+// Clone returns an encoder for another goroutine.
+func (e *Encoder) Clone() cdc.Encoder { return &Encoder{config: e.config} }
+
 // tableText is what is the same in every message of one layout.
 type tableText struct {
 	fields []field
@@ -91,7 +96,7 @@ func (e *Encoder) newTableText(table *cdc.Table) (*tableText, int) {
 	t := &tableText{fields: make([]field, len(table.Columns))}
 	for i := range table.Columns {
 		c := &table.Columns[i]
-		t.fields[i], t.typed = field{mapping: e.mapping(c), label: jsonrow.Label(c.Name), column: c}, t.typed || c.Type != cdc.TypeUnknown
+		t.fields[i], t.typed = field{mapping: e.mapping(c), label: jsonrow.Label(c.Name), column: c, isText: c.Type.Kind() == cdc.KindText}, t.typed || c.Type != cdc.TypeUnknown
 	}
 	t.sourceStart = jsonrow.AppendText(nil, `"source":{"version":"1.9.8.Final","connector":"mysql","name":`, e.config.Name)
 	t.sourceNames = append([]byte(`,"snapshot":"false","db":`), jsonrow.Quote(table.Database)...)
@@ -149,10 +154,14 @@ func (e *Encoder) appendEnvelope(dst []byte, t *tableText, c *cdc.Change, op cdc
 	made, processed := c.Time, c.Time
 	if op == cdc.OpRead {
 		made = time.Time{}
-	} else {
-		processed = time.Now()
 	}
-	out = e.appendSource(append(out, ','), t, made, &c.Binlog)
+	event := e.lastSource
+	if out = e.appendSource(append(out, ','), t, made, &c.Binlog); op != cdc.OpRead {
+		if c.Binlog.EventRow == 0 || event != e.lastSource || e.processed.IsZero() {
+			e.processed = time.Now()
+		}
+		processed = e.processed
+	}
 	out = append(append(out, `,"op":"`...), opCodes[op])
 	out = append(jsonrow.AppendInt(out, `","ts_ms":`, max(processed.UnixMilli(), 0)), `,"transaction":null}`...)
 	return closePayload(out, t.valueSchema), nil
@@ -172,13 +181,17 @@ func appendImage(dst []byte, t *tableText, row, unchanged cdc.Row) (_ []byte, er
 	}
 	start := len(dst)
 	for i := range t.fields {
-		v := row.Value(i)
+		v, f := row.Value(i), &t.fields[i]
+		if v.Kind() == cdc.KindText && f.isText { // The commonest kind saves three calls.
+			dst = jsontext.AppendJavaString(append(dst, f.label...), v.String())
+			continue
+		}
 		if v.IsAbsent() {
 			if v = unchanged.Value(i); v.IsAbsent() {
 				continue
 			}
 		}
-		if dst, err = t.fields[i].append(dst, v); err != nil {
+		if dst, err = f.append(dst, v); err != nil {
 			return nil, err
 		}
 	}

@@ -51,6 +51,7 @@ type field struct {
 	mapping
 	label  string
 	column *cdc.Column
+	isText bool // it prints text as a string
 }
 
 func (f *field) append(dst []byte, v cdc.Value) ([]byte, error) {

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/dimflow/dimflow/cdc"
+	"github.com/dimflow/dimflow/internal/codec/jsontext"
 )
 
 const (
@@ -30,7 +31,10 @@ func number(digits string) int {
 
 // parseClock reads H:MM:SS, with any hours and up to six digits of fraction.
 func parseClock(text string) (micros int64, ok bool) {
-	colon := strings.IndexByte(text, ':')
+	colon := len("15")
+	if len(text) <= colon || text[colon] != ':' {
+		colon = strings.IndexByte(text, ':')
+	}
 	if colon < 0 || len(text) < colon+len(":04:05") {
 		return 0, false
 	}
@@ -57,9 +61,24 @@ func parseDate(text string) (micros int64, inCalendar, ok bool) {
 	if ok = true; len(text) > len(time.DateOnly) {
 		micros, ok = parseClock(text[len(time.DateOnly)+1:])
 	}
-	date := time.Date(year, time.Month(month), day, 0, 0, 0, 0, time.UTC)
-	inCalendar = month >= 1 && month <= 12 && day >= 1 && (day <= 28 || date.Day() == day)
-	return date.UnixMicro() + micros, inCalendar, ok && year|month|day >= 0
+	if ok = ok && year|month|day >= 0; month < 1 || month > 12 || day < 1 {
+		return micros, false, ok
+	}
+	days := daysTo(year, month) + day - 1
+	return int64(days)*microsPerDay + micros, day <= 28 || days < daysTo(year, month+1), ok
+}
+
+// daysTo returns the days from 1970 to the first of a month, which may be the 13th. It
+// counts years from March, so that a leap day is a year's last, and 400 years early to stay positive.
+func daysTo(year, month int) int {
+	const daysTo1970 = 146_097 + 719_468
+	y, m := uint32(year+400), uint32(month+9)
+	if m >= 12 {
+		m -= 12
+	} else {
+		y--
+	}
+	return int(365*y+y/4-y/100+y/400+(153*m+2)/5) - daysTo1970
 }
 
 // parseTime reads MySQL's text, or that of time.precision.mode=isostring, whose
@@ -83,7 +102,7 @@ func printSinceEpoch(unit int64) printer {
 		micros, inCalendar, ok := parseDate(v.String())
 		switch {
 		case inCalendar:
-			return strconv.AppendInt(dst, micros/unit, 10), ok
+			return jsontext.AppendInt(dst, micros/unit), ok
 		case c.NotNull:
 			return append(dst, '0'), ok
 		default:

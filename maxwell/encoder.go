@@ -1,7 +1,6 @@
 package maxwell
 
 import (
-	"strconv"
 	"strings"
 
 	"github.com/dimflow/dimflow/cdc"
@@ -41,6 +40,9 @@ type Encoder struct {
 
 // NewEncoder returns an encoder for one sink.
 func NewEncoder(config EncoderConfig) *Encoder { return &Encoder{config: config} }
+
+// Clone returns an encoder for another goroutine.
+func (e *Encoder) Clone() cdc.Encoder { return NewEncoder(e.config) }
 
 // tableText is the text that is the same in every message of one layout.
 type tableText struct {
@@ -92,7 +94,7 @@ func (e *Encoder) appendOrigin(dst []byte, c *cdc.Change) []byte {
 	b := &c.Binlog
 	if !e.config.OmitCommitInfo && c.Op.IsRow() {
 		if b.XID != 0 {
-			dst = strconv.AppendUint(append(dst, `,"xid":`...), b.XID, 10)
+			dst = jsontext.AppendUint(append(dst, `,"xid":`...), b.XID)
 		}
 		if b.LastInTx {
 			dst = append(dst, `,"commit":true`...)
@@ -139,7 +141,11 @@ func (e *Encoder) appendPrimaryKey(dst []byte, t *tableText, c *cdc.Change) []by
 func (e *Encoder) appendData(dst []byte, t *tableText, c *cdc.Change) []byte {
 	start, row := len(dst), c.Row()
 	for i := range row.Len() {
-		dst = e.appendColumn(dst, t.labels[i], row.Value(i))
+		if v := row.Value(i); v.Kind() == cdc.KindText { // The commonest kind saves two calls.
+			dst = jsontext.AppendJavaString(append(dst, t.labels[i]...), v.String())
+		} else {
+			dst = e.appendColumn(dst, t.labels[i], v)
+		}
 	}
 	if c.Op == cdc.OpUpdate && row.IsPartial() {
 		// With minimal images the unchanged key follows the changed columns.

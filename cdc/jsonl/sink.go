@@ -32,10 +32,10 @@ type SinkStats struct {
 type Sink struct {
 	w       io.Writer
 	encoder cdc.Encoder
+	clones  encoders
 	settle  func() error // makes what w has taken durable
 
-	buffer    []byte
-	buffered  int64 // lines
+	buffer    lines
 	unsettled bool
 	torn      bool // w ends in part of a line
 
@@ -51,7 +51,7 @@ func NewSink(w io.Writer, config SinkConfig) (*Sink, error) {
 	case config.Encoder == nil:
 		return nil, errors.New("jsonl: SinkConfig.Encoder is required")
 	}
-	s := &Sink{w: w, encoder: config.Encoder, settle: func() error { return nil }}
+	s := &Sink{w: w, encoder: config.Encoder, clones: newEncoders(config.Encoder), settle: func() error { return nil }}
 	if file, ok := w.(interface{ Sync() error }); ok && isRegularFile(w) {
 		s.settle = file.Sync
 	} else if buffered, ok := w.(interface{ Flush() error }); ok {
@@ -63,17 +63,24 @@ func NewSink(w io.Writer, config SinkConfig) (*Sink, error) {
 // Write implements [cdc.Sink]. It rejects a change that the encoder refuses.
 func (s *Sink) Write(ctx context.Context, changes []cdc.Change) error {
 	var rejects cdc.Rejects
-	for i := range changes {
-		longer, err := s.encoder.Append(s.buffer, &changes[i])
-		if err != nil {
-			rejects = append(rejects, changes[i].Reject(err))
-		} else if len(longer) > len(s.buffer) {
-			longer = append(longer, '\n')
-			s.buffer, s.buffered = longer, s.buffered+1
+	write := func(l *lines) error {
+		if err := s.drain(ctx, &s.buffer); err != nil {
+			return err
 		}
-		if len(s.buffer) >= writeSize {
-			if err := s.drain(ctx); err != nil {
-				return err
+		return s.drain(ctx, l)
+	}
+	for len(changes) > 0 {
+		var err error
+		if changes, err = s.clones.encode(changes, &rejects, write); err != nil {
+			return err
+		}
+		// What fills no piece ends at a change that is not a row.
+		for more := true; more && len(changes) > 0; changes = changes[1:] {
+			more = changes[0].Op.IsRow()
+			if s.buffer.add(s.encoder, &changes[0], &rejects); len(s.buffer.text) >= writeSize {
+				if err := s.drain(ctx, &s.buffer); err != nil {
+					return err
+				}
 			}
 		}
 	}
@@ -82,7 +89,7 @@ func (s *Sink) Write(ctx context.Context, changes []cdc.Change) error {
 
 // Flush implements [cdc.Sink].
 func (s *Sink) Flush(ctx context.Context) error {
-	if err := s.drain(ctx); err != nil || !s.unsettled {
+	if err := s.drain(ctx, &s.buffer); err != nil || !s.unsettled {
 		return err
 	}
 	if err := s.settle(); err != nil {
@@ -93,15 +100,12 @@ func (s *Sink) Flush(ctx context.Context) error {
 }
 
 // Discard drops the lines that the writer has not been given.
-func (s *Sink) Discard() { s.buffer, s.buffered = s.buffer[:0], 0 }
+func (s *Sink) Discard() { s.buffer.reset() }
 
-// drain empties the buffer, whether or not it can be written.
-func (s *Sink) drain(ctx context.Context) error {
-	text, lines := s.buffer, s.buffered
-	s.Discard()
-	if cap(s.buffer) > 16*writeSize {
-		s.buffer = nil // One huge line must not hold its memory for good.
-	}
+// drain empties l, whether or not it can be written.
+func (s *Sink) drain(ctx context.Context, l *lines) error {
+	text, lines := l.text, l.count
+	l.reset()
 	if err := ctx.Err(); err != nil || len(text) == 0 {
 		return err
 	}

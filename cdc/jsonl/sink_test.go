@@ -2,10 +2,13 @@ package jsonl_test
 
 import (
 	"bufio"
+	"context"
 	"errors"
 	"io"
 	"os"
 	"path/filepath"
+	"regexp"
+	"runtime"
 	"strings"
 	"testing"
 
@@ -13,6 +16,7 @@ import (
 
 	"github.com/dimflow/dimflow/cdc"
 	"github.com/dimflow/dimflow/cdc/jsonl"
+	"github.com/dimflow/dimflow/debezium"
 )
 
 // newSink returns a sink that writes each change's record.
@@ -90,4 +94,48 @@ func TestSinkAllocations(t *testing.T) {
 		_ = sink.Write(t.Context(), changes)
 		_ = sink.Flush(t.Context())
 	}))
+}
+
+func TestManyCoresWriteTheLinesOfOne(t *testing.T) {
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(4))
+	table := &cdc.Table{Database: "d", Name: "t", Columns: []cdc.Column{{Name: "id", Type: cdc.TypeInt}}}
+	var changes []cdc.Change
+	for i := range 6000 {
+		c := cdc.Change{Op: cdc.OpRead, Table: table, After: cdc.NewRow(table, cdc.Int(int64(i))), Binlog: cdc.Binlog{EventRow: int32(i)}}
+		if c.Position.Offset = int64(i); i%700 == 0 {
+			c.After = cdc.NewRow(table, cdc.Text("no number"))
+		} else if i == 513 || i == 600 || i == 4000 { // Its message has the number of the row before.
+			c.Op, c.Schema = cdc.OpSchema, &cdc.SchemaChange{Action: cdc.DropTable, SQL: "DROP TABLE t"}
+		}
+		changes = append(changes, c)
+	}
+	write := func(wrap func(cdc.Encoder) cdc.Encoder) (string, []int64) {
+		encoder, err := debezium.NewEncoder(debezium.EncoderConfig{SchemaChanges: true})
+		require.NoError(t, err)
+		var out strings.Builder
+		sink, err := jsonl.NewSink(&out, jsonl.SinkConfig{Encoder: wrap(encoder)})
+		require.NoError(t, err)
+		var rejects cdc.Rejects
+		require.NoError(t, rejects.Collect(sink.Write(t.Context(), changes)))
+		require.NoError(t, sink.Flush(t.Context()))
+		require.EqualValues(t, len(changes)-len(rejects), sink.Stats().Lines)
+		var rejected []int64
+		for _, r := range rejects {
+			rejected = append(rejected, r.Position.Offset)
+		}
+		written := out.String()
+
+		ended, cancel := context.WithCancel(t.Context())
+		cancel()
+		require.ErrorIs(t, sink.Write(ended, changes), context.Canceled)
+		require.NoError(t, sink.Write(t.Context(), changes[4001:4200]))
+		require.NoError(t, sink.Flush(t.Context()))
+		require.Equal(t, 199, strings.Count(out.String()[len(written):], "\n"), "a failed write leaves nothing behind")
+		return regexp.MustCompile(`ts_ms\\*":\d+`).ReplaceAllString(written, ""), rejected
+	}
+	want, wantRejected := write(func(e cdc.Encoder) cdc.Encoder { return cdc.EncoderFunc(e.Append) })
+	got, rejected := write(func(e cdc.Encoder) cdc.Encoder { return e })
+	require.Len(t, wantRejected, 9)
+	require.Equal(t, wantRejected, rejected)
+	require.Equal(t, want, got)
 }

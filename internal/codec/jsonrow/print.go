@@ -3,7 +3,6 @@ package jsonrow
 import (
 	"cmp"
 	"slices"
-	"strconv"
 
 	"github.com/dimflow/dimflow/cdc"
 	"github.com/dimflow/dimflow/internal/codec/jsontext"
@@ -83,7 +82,7 @@ func Enclose(dst []byte, start int, opener, closer byte) []byte {
 
 // AppendInt appends label and then n.
 func AppendInt(dst []byte, label string, n int64) []byte {
-	return strconv.AppendInt(append(dst, label...), n, 10)
+	return jsontext.AppendInt(append(dst, label...), n)
 }
 
 // AppendText appends label and then s as a string, or null if s is empty.

@@ -5,6 +5,7 @@ import (
 
 	"github.com/dimflow/dimflow/cdc"
 	"github.com/dimflow/dimflow/internal/codec/jsontext"
+	"github.com/dimflow/dimflow/internal/codec/packed"
 )
 
 // field is one column of one image in a message.
@@ -154,9 +155,17 @@ func (r *Reader) reorder(overlay bool) []jsontext.Value {
 
 func (r *Reader) row(l *layout, values []jsontext.Value) cdc.Row {
 	if r.IsPlaceholder == nil && l.header.converters == nil { // The row is then smaller than its message, which has a limit.
+		own := (*packed.Builder)(&r.rows).Buffers()
+		text, index := own.Text, own.Index
 		for _, v := range values {
-			r.rows.AddBytes(kinds[v.Kind], r.Text(v))
+			if from, n := r.Plain(v); n >= 0 {
+				text = packed.Append(text, from, n)
+			} else {
+				text = append(text, r.Text(v)...)
+			}
+			index = packed.End(index, uint8(kinds[v.Kind]), len(text))
 		}
+		own.Text, own.Index = text, index
 		return r.rows.Row(l.table)
 	}
 	for i, v := range values {

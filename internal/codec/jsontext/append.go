@@ -4,6 +4,7 @@
 package jsontext
 
 import (
+	"encoding/binary"
 	"strings"
 	"unicode/utf16"
 	"unicode/utf8"
@@ -54,6 +55,9 @@ func AppendSet(dst []byte, labels string, appendLabel func([]byte, string) []byt
 
 // appendString takes pairs as a mask, tops or 0, to test eight bytes at once.
 func appendString(dst []byte, s string, pairs uint64) []byte {
+	if len(s) <= longestQuick && len(s)+len(`""`) <= cap(dst)-len(dst) && quote(dst[len(dst):len(dst)+len(s)+2], s, pairs) {
+		return dst[:len(dst)+len(s)+2]
+	}
 	dst = append(dst, '"')
 	plain := 0
 	for i := 0; i < len(s); {
@@ -69,6 +73,44 @@ func appendString(dst []byte, s string, pairs uint64) []byte {
 		}
 	}
 	return append(append(dst, s[plain:]...), '"')
+}
+
+// longestQuick bounds the work that quote does in vain.
+const longestQuick = 128
+
+// quote fills out with s in quotes, and reports whether s needed no escapes. It
+// checks the words that it copies, and covers an odd length with two that overlap.
+func quote(out []byte, s string, pairs uint64) (plain bool) {
+	n := len(s)
+	out[0], out[n+1] = '"', '"'
+	var word uint64
+	switch out = out[1:]; {
+	case n >= 8:
+		for i := 0; i < n-8; i += 8 {
+			if word = load(s[i:]); !isPlain(word, pairs) {
+				return false
+			}
+			binary.LittleEndian.PutUint64(out[i:], word)
+		}
+		word = load(s[n-8:])
+		binary.LittleEndian.PutUint64(out[n-8:], word)
+	case n >= 4:
+		first, last := loadHalf(s), loadHalf(s[n-4:])
+		binary.LittleEndian.PutUint32(out, first)
+		binary.LittleEndian.PutUint32(out[n-4:], last)
+		word = uint64(first) | uint64(last)<<32
+	case n > 0:
+		out[0], out[n/2], out[n-1] = s[0], s[n/2], s[n-1]
+		word = uint64(s[0]) | uint64(s[n/2])<<8 | uint64(s[n-1])<<16 | ones*'a'>>24<<24
+	default:
+		return true
+	}
+	return isPlain(word, pairs)
+}
+
+func loadHalf(s string) uint32 {
+	_ = s[3]
+	return uint32(s[0]) | uint32(s[1])<<8 | uint32(s[2])<<16 | uint32(s[3])<<24
 }
 
 // isPlain knows the first of a character's four bytes by its four top bits.

@@ -62,3 +62,28 @@ func TestFloatsKeepTheirBits(t *testing.T) {
 		check(float64(float32(math.Ldexp(1, i%280-150))), 32)
 	}
 }
+
+// With no room to spare, a string is appended the long way.
+func TestAStringIsTheSameWithRoomToSpare(t *testing.T) {
+	for size := range 40 {
+		for at := range size + 1 {
+			for _, planted := range []string{"", `"`, `\`, "\x00", "\x1f", " ", "李", "🚀"} {
+				s := strings.Repeat("x", at) + planted + strings.Repeat("y", size-at)
+				require.Equal(t, AppendString(nil, s), AppendString(make([]byte, 0, 64), s))
+				require.Equal(t, AppendJavaString(nil, s), AppendJavaString(make([]byte, 0, 64), s))
+			}
+		}
+	}
+}
+
+func TestIntegersAreAsStrconvPrintsThem(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 2))
+	numbers := []uint64{math.MaxUint64, 1 << 63}
+	for n := range uint64(10_000) {
+		numbers = append(numbers, n, n*10_001, n*1e8, random.Uint64()>>(n%64))
+	}
+	for _, n := range numbers {
+		require.Equal(t, "x"+strconv.FormatUint(n, 10), string(AppendUint([]byte("x"), n)))
+		require.Equal(t, strconv.FormatInt(-int64(n), 10), string(AppendInt(nil, -int64(n))))
+	}
+}

@@ -158,6 +158,21 @@ func (p *Parser) Text(v Value) []byte {
 	return p.data[v.start+quote : v.end-quote]
 }
 
+// Plain returns the rest of the message from where a value's Text starts, and the length of that
+// text. Null has none here. The length is -1 if the text is not as the message has it.
+func (p *Parser) Plain(v Value) (from []byte, n int) {
+	switch {
+	case v.escaped || v.Kind > String:
+		return nil, -1
+	case v.Kind == String:
+		return p.data[v.start+1:], int(v.end - v.start - 2)
+	case v.Kind == Null:
+		return nil, 0
+	default:
+		return p.data[v.start:], int(v.end - v.start)
+	}
+}
+
 func (p *Parser) rewritten(v Value) []byte {
 	start := len(p.scratch)
 	if v.Kind == String {

@@ -1,6 +1,6 @@
 package mysqlrows
 
-import "strconv"
+import "github.com/dimflow/dimflow/internal/codec/jsontext"
 
 // A DECIMAL is groups of nine digits in four big-endian bytes, outward from the
 // point, with a shorter group at each end. The first bit is set unless the
@@ -39,7 +39,7 @@ func appendDecimal(dst, raw []byte, precision, scale int, r *reader) []byte {
 		if n := group(digits); len(dst) > start {
 			dst = appendDigits(dst, n, digits)
 		} else if n > 0 {
-			dst = strconv.AppendUint(dst, n, 10)
+			dst = jsontext.AppendUint(dst, n)
 		}
 		left -= digits
 	}

@@ -206,13 +206,17 @@ var errNoDocument = errors.New("the binlog has changes to a JSON document but no
 
 // row reads one image. The bitmap diffs, if any, marks the JSON columns that hold changes to before.
 func (d *Decoder) row(b *cdc.RowBuilder, im image, diffs []byte, before cdc.Row) (cdc.Row, error) {
+	isFull, visible, seen := im.count == len(d.fields), len(d.table.Columns), 0
+	if d.isHistory = false; isFull && visible == len(d.fields) && d.rowEnd < 0 && diffs == nil && !d.rows.broken {
+		if row, ok := d.wholeRow(b); ok {
+			return row, nil
+		}
+	}
 	r := new(d.rows) // On the stack, its steps need no write barrier.
 	nulls := r.take(bitmapSize(im.count))
 	if r.broken {
 		return cdc.Row{}, errDamaged
 	}
-	d.isHistory = false
-	isFull, visible, seen := im.count == len(d.fields), len(d.table.Columns), 0
 	for i := range d.fields {
 		f := &d.fields[i]
 		kind, text := f.kind, b.AvailableBuffer()

@@ -14,19 +14,20 @@ import (
 
 // field is how to read one column, worked out once for all its rows.
 type field struct {
-	wire       byte
-	kind       cdc.Kind
-	columnType cdc.Type
-	unsigned   bool
-	verbatim   bool // its bytes are its text, if they are well formed
-	size       int  // of a value, if that is fixed
-	prefix     int  // the size of a value's length, if it is not
-	length     int
-	scale      int
-	jsonIndex  int
-	decode     mysqlcharset.Decode // for text
-	labels     []string
-	name       string
+	wire        byte
+	kind        cdc.Kind
+	columnType  cdc.Type
+	unsigned    bool
+	verbatim    bool   // its bytes are its text, if they are well formed
+	shortLength uint16 // if it is verbatim and its length takes two bytes or one, the mask of that
+	size        int    // of a value, if that is fixed
+	prefix      int    // the size of a value's length, if it is not
+	length      int
+	scale       int
+	jsonIndex   int
+	decode      mysqlcharset.Decode // for text
+	labels      []string
+	name        string
 }
 
 func columnField(c *cdc.Column) (field, error) {
@@ -77,6 +78,9 @@ func newField(w *wireColumn, c *cdc.Column) (field, error) {
 	case wireBlob, wireCompressedBlob, wireGeometry, wireJSON, wireVector:
 		f.prefix = w.size
 	}
+	if f.verbatim && (f.prefix == 1 || f.prefix == 2) {
+		f.shortLength = uint16(1<<(8*f.prefix) - 1)
+	}
 	return f, err
 }
 
@@ -98,10 +102,10 @@ func (f *field) append(dst, raw []byte, r *reader) []byte {
 	switch f.wire {
 	case wireTiny, wireShort, wireInt24, wireLong, wireLongLong:
 		if f.unsigned {
-			return strconv.AppendUint(dst, little(raw), 10)
+			return jsontext.AppendUint(dst, little(raw))
 		}
 		spare := 64 - 8*len(raw)
-		return strconv.AppendInt(dst, int64(little(raw)<<spare)>>spare, 10)
+		return jsontext.AppendInt(dst, int64(little(raw)<<spare)>>spare)
 	case wireCompressedVarChar, wireCompressedBlob:
 		raw = inflateValue(raw, r)
 		fallthrough

@@ -32,8 +32,11 @@ func (r *reader) take(n int) []byte {
 func (r *reader) little(n int) uint64 { return little(r.take(n)) }
 
 func little(data []byte) (n uint64) {
-	if len(data) == 8 {
+	switch len(data) {
+	case 8:
 		return binary.LittleEndian.Uint64(data)
+	case 4:
+		return uint64(binary.LittleEndian.Uint32(data))
 	}
 	for i := len(data) - 1; i >= 0; i-- {
 		n = n<<8 | uint64(data[i])

@@ -1,6 +1,9 @@
 package mysqlrows
 
-import "time"
+import (
+	"encoding/binary"
+	"time"
+)
 
 const microsPerSecond = 1_000_000
 
@@ -18,7 +21,7 @@ func (f *field) appendTemporal(dst, raw []byte) []byte {
 		m.year, m.month, m.day = n>>9, n>>5&15, n&31
 		return m.appendDate(dst)
 	case wireDateTime2:
-		m.unpackDateTime((big(raw[:5])&(1<<39-1))<<24 | fraction(raw[5:]))
+		m.unpackDateTime((uint64(raw[0]&0x7F)<<32|uint64(binary.BigEndian.Uint32(raw[1:])))<<24 | fraction(raw[5:]))
 	case wireTimestamp2:
 		m.setUnix(big(raw[:4]), fraction(raw[4:]))
 	case wireTime2:
@@ -95,23 +98,32 @@ func (m *moment) setOld(f *field, raw []byte) {
 	}
 }
 
-func tens(n uint64) byte { return '0' + byte(uint32(n)/10%10) }
-func ones(n uint64) byte { return '0' + byte(uint32(n)%10) }
+// pairs holds each number's last two digits as text, the first in the low byte.
+var pairs = func() (table [256]uint16) {
+	for n := range table {
+		table[n] = uint16('0'+n/10%10) | uint16('0'+n%10)<<8
+	}
+	return table
+}()
+
+// pair takes a number below 256.
+func pair(n uint64) uint64 { return uint64(pairs[uint8(n)]) }
 
 func (m *moment) appendDate(dst []byte) []byte {
 	century := m.year / 100
-	return append(dst, tens(century), ones(century), tens(m.year), ones(m.year),
-		'-', tens(m.month), ones(m.month), '-', tens(m.day), ones(m.day))
+	dst = binary.LittleEndian.AppendUint64(dst, pair(century%100)|pair(m.year-100*century)<<16|'-'<<32|pair(m.month)<<40|'-'<<56)
+	return binary.LittleEndian.AppendUint16(dst, uint16(pair(m.day)))
 }
 
 func (m *moment) appendTime(dst []byte, scale int) []byte {
 	if m.negative {
 		dst = append(dst, '-')
 	}
-	if m.hour >= 100 {
-		dst = append(dst, ones(m.hour/100))
+	hour := m.hour
+	if hour >= 100 {
+		dst, hour = append(dst, '0'+byte(hour/100%10)), hour%100
 	}
-	dst = append(dst, tens(m.hour), ones(m.hour), ':', tens(m.minute), ones(m.minute), ':', tens(m.second), ones(m.second))
+	dst = binary.LittleEndian.AppendUint64(dst, pair(hour)|':'<<16|pair(m.minute)<<24|':'<<40|pair(m.second)<<48)
 	if scale == 0 {
 		return dst
 	}
