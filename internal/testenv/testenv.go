@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net/url"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"sync"
@@ -39,6 +40,18 @@ func Long(t testing.TB) {
 	if os.Getenv("DIMFLOW_TEST_LONG") == "" {
 		t.Skip("a long test: set DIMFLOW_TEST_LONG=1 to run it")
 	}
+}
+
+// Program returns the path of a program that few tests need, such as chromium. It
+// skips the test if that is not installed, and under CI fails it.
+func Program(t testing.TB, name string) string {
+	t.Helper()
+	path, err := exec.LookPath(name)
+	if err != nil && os.Getenv("CI") == "" {
+		t.Skipf("needs %s, which .ci/run installs", name)
+	}
+	require.NoError(t, err)
+	return path
 }
 
 var announceSkip sync.Once
