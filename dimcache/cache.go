@@ -13,6 +13,7 @@ import (
 	"github.com/redis/rueidis"
 
 	"github.com/dimflow/dimflow/cdc/dim"
+	"github.com/dimflow/dimflow/internal/util/pause"
 )
 
 var errClosed = errors.New("the cache is closed")
@@ -69,14 +70,16 @@ func New(store dim.Finder, client rueidis.Client, config Config) (*Cache, error)
 		return nil, err
 	}
 	if client != nil {
-		c.use(client)
+		c.expectRedis()
+		c.redis.attach(client)
 	}
 	return &Cache{core: c, direct: client == nil}, nil
 }
 
 // Dial is [New] with a client of its own, which it connects now and closes with
-// the Cache. For Config.LocalBytes it sets the option's fields on client-side
-// caching, and overrides DisableAutoPipelining.
+// the Cache. If Redis is down, lookups read the store until it answers.
+// For Config.LocalBytes it sets the option's fields on client-side caching, and
+// overrides DisableAutoPipelining.
 func Dial(store dim.Finder, option rueidis.ClientOption, config Config) (*Cache, error) {
 	c, err := newCore(store, config)
 	if err != nil {
@@ -94,17 +97,41 @@ func Dial(store dim.Finder, option rueidis.ClientOption, config Config) (*Cache,
 	}
 	// By default rueidis stays with the old primary for good if it misses Sentinel's one message.
 	option.Sentinel.TopologyRefreshInterval = cmp.Or(option.Sentinel.TopologyRefreshInterval, 5*time.Second)
-	client, err := rueidis.NewClient(option)
-	if err != nil {
+	c.expectRedis()
+	c.ownsClient = true
+	if err := c.connect(option); isOutage(err) {
+		c.redisDown.Store(true)
+		c.redisFailed(redisError(err))
+		c.tasks.start(func() { c.connectLater(option) })
+	} else if err != nil {
+		_ = (&Cache{core: c}).Close()
 		return nil, fmt.Errorf("dimcache: connect: %w", redisError(err))
 	}
-	c.use(client)
-	c.ownsClient = true
 	return &Cache{core: c}, nil
 }
 
-func (c *core) use(client rueidis.Client) {
-	c.redis = newServer(client, c.config.RedisTimeout)
+func (c *core) connect(option rueidis.ClientOption) error {
+	client, err := rueidis.NewClient(option)
+	if err == nil {
+		c.redis.attach(client)
+	}
+	return err
+}
+
+// connectLater is needed because rueidis makes no client until a server has told it whether it is a cluster.
+func (c *core) connectLater(option rueidis.ClientOption) {
+	for pause.For(c.tasks.ctx, probeInterval) == nil {
+		err := c.connect(option)
+		if err == nil {
+			c.probe([]string{cleanLifePrefix}) // Any key will do.
+			return
+		}
+		c.redisFailed(redisError(err))
+	}
+}
+
+func (c *core) expectRedis() {
+	c.redis = &server{timeout: c.config.RedisTimeout}
 	c.lives = newLifeWatch(c.redis, c.config.Logger, c.dropLocal)
 }
 
@@ -173,7 +200,7 @@ func failure(action, table string, err error) error {
 // Close cancels the loads under way and waits for them. Later lookups fail.
 func (c *Cache) Close() error {
 	c.tasks.close()
-	if c.ownsClient {
+	if c.ownsClient && c.redis.attached.Load() {
 		c.redis.client.Close()
 	}
 	return nil

@@ -34,6 +34,9 @@ func (s *server) deleteKeys(ctx context.Context, keys ...string) error {
 }
 
 func (s *server) delete(ctx context.Context, keys staleKeys) error {
+	if err := s.usable(); err != nil {
+		return err
+	}
 	var commands []rueidis.Completed
 	for chunk := range slices.Chunk(keys.pairs, s.keysPerCommand(2)) {
 		commands = append(commands, s.client.B().Del().Key(chunk...).Build())

@@ -202,6 +202,13 @@ func (v *Invalidator) failed(err error) error {
 	return fmt.Errorf("dimcache: invalidate: %w", err)
 }
 
+// PingCache returns nil if Redis would take an invalidation now. By it, a job's
+// status tells an outage of the cache from one of the store.
+func (v *Invalidator) PingCache(ctx context.Context) error {
+	_, err := v.cleaner.lives.refresh(ctx)
+	return err
+}
+
 // Stats returns a snapshot of the counts.
 func (v *Invalidator) Stats() InvalidatorStats {
 	return InvalidatorStats{

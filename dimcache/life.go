@@ -110,6 +110,9 @@ func newLifeWatch(redis *server, logger *slog.Logger, ended func()) *lifeWatch {
 
 // refresh asks Redis for its life, and loads that life's script.
 func (w *lifeWatch) refresh(ctx context.Context) (*life, error) {
+	if err := w.redis.usable(); err != nil {
+		return nil, err
+	}
 	ctx, cancel := context.WithTimeout(ctx, w.redis.timeout)
 	defer cancel()
 	select {

@@ -33,6 +33,37 @@ func (r *rig) awaitHit(cache *Cache, id, want string) {
 	})
 }
 
+func TestDialRidesOutAnOutageAtTheStart(t *testing.T) {
+	for _, local := range []int{0, 1 << 20} {
+		r := newRig(t, singleBackend(t))
+		r.write(user("1", "Ann"))
+		proxy := testenv.NewProxy(t, r.redis)
+		proxy.SetDown(true)
+		r.dial(proxy.URL, Config{}) // It is closed before it has connected, or just after.
+		cache := r.dial(proxy.URL, Config{LocalBytes: local})
+		assert.Equal(t, "Ann", r.name(cache, "1"))
+		assert.True(t, cache.Stats().RedisDown)
+		found, err := cache.Find(t.Context(), users.Name, map[string]string{"NAME": "Ann"})
+		require.NoError(t, err)
+		assert.Len(t, found, 1)
+		_, reread := cache.Reread(t.Context(), users.Name, []dim.CacheEntry{{RedisKey: "k"}})
+		for _, err := range []error{
+			cache.Invalidate(t.Context(), users.Name, "1"), cache.InvalidateTable(t.Context(), users.Name),
+			cache.Walk(t.Context(), users.Name, nil), cache.Evict(t.Context(), []dim.CacheEntry{{RedisKey: "k"}}), reread,
+		} {
+			assert.True(t, cdc.IsRetryable(err), err)
+		}
+
+		proxy.SetDown(false)
+		r.awaitHit(cache, "1", "Ann")
+	}
+}
+
+func TestDialRefusesAWrongPassword(t *testing.T) {
+	_, err := Dial(newSQLite(t), rueidis.ClientOption{InitAddress: []string{testenv.Redis(t).Host}, Username: "nobody", Password: "x"}, Config{})
+	assert.ErrorContains(t, err, "WRONGPASS")
+}
+
 func TestLookupsRideOutAnOutage(t *testing.T) {
 	for _, local := range []int{0, 1 << 20} {
 		r := newRig(t, singleBackend(t))

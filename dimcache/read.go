@@ -24,8 +24,8 @@ var errRedisDown = errors.New("no answer from Redis")
 
 // get returns the value of each key, or "" if it holds no string.
 func (s *server) get(ctx context.Context, keys []string) ([]string, error) {
-	if len(keys) == 0 {
-		return nil, nil
+	if err := s.usable(); err != nil || len(keys) == 0 {
+		return nil, err
 	}
 	return stringsOf(s.do(ctx, s.readCommands(keys, 0)...), len(keys), s.cluster)
 }

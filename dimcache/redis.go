@@ -6,9 +6,12 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
+	"io"
+	"net"
 	"regexp"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/redis/rueidis"
@@ -25,10 +28,35 @@ type server struct {
 	client  rueidis.Client
 	timeout time.Duration
 	cluster bool
+
+	// attached says that client and cluster are set. After a Dial in an outage, they are not at first.
+	attached atomic.Bool
 }
 
 func newServer(client rueidis.Client, timeout time.Duration) *server {
-	return &server{client: client, timeout: timeout, cluster: client.Mode() == rueidis.ClientModeCluster}
+	s := &server{timeout: timeout}
+	s.attach(client)
+	return s
+}
+
+func (s *server) attach(client rueidis.Client) {
+	s.client, s.cluster = client, client.Mode() == rueidis.ClientModeCluster
+	s.attached.Store(true)
+}
+
+// usable must return nil before a command is built, unless Redis has answered before.
+func (s *server) usable() error {
+	if !s.attached.Load() {
+		return cdc.Retryable(errRedisDown)
+	}
+	return nil
+}
+
+// isOutage tells a server that is down, or still loading its data, from a wrong address or password.
+func isOutage(err error) bool {
+	reply, _ := rueidis.IsRedisErr(err)
+	_, unreachable := errors.AsType[net.Error](err)
+	return unreachable || errors.Is(err, io.EOF) || reply != nil && reply.IsLoading()
 }
 
 // keysPerCommand is how many keys one command takes, of keys that come in groups

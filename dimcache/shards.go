@@ -55,6 +55,9 @@ func (s *server) shards(ctx context.Context) (shards, error) {
 }
 
 func (s *server) primaries(ctx context.Context) ([]*server, error) {
+	if err := s.usable(); err != nil {
+		return nil, err
+	}
 	if !s.cluster {
 		return []*server{s}, nil
 	}

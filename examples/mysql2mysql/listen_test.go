@@ -9,6 +9,17 @@ import (
 	"github.com/dimflow/dimflow/internal/testenv"
 )
 
+func TestItWaitsForASourceThatIsDownAtTheStart(t *testing.T) {
+	r := newRig(t)
+	r.exec("CREATE TABLE t (id INT PRIMARY KEY); INSERT INTO t VALUES (1), (2)")
+	link := testenv.NewProxy(t, r.from.URL)
+	link.SetDown(true)
+	p := r.command("-once", "-source", link.URL.String()).Start()
+	p.Logs("retrying")
+	link.SetDown(false)
+	assert.Contains(t, p.Exits(0).Stderr(), "rows=2")
+}
+
 func TestListenFromBeforeTheTargetAnswers(t *testing.T) {
 	r := newRig(t)
 	r.exec("CREATE TABLE t (id INT PRIMARY KEY); INSERT INTO t VALUES (1), (2)")

@@ -62,6 +62,7 @@ func (a *App) MySQLFlags() {
 
 // TableFlags adds the flags of a program that follows MySQL's tables as they are, with no rules.
 func (a *App) TableFlags() {
+	a.Open.Patient = true
 	a.RetryFlag(0)
 	a.MySQLFlags()
 	f := a.Flags
