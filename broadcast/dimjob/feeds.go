@@ -161,7 +161,7 @@ func (f *feeds) warnOfDatabases(rule tableprocess.Rule, feeders []ledger.Feeder)
 			databases = append(databases, feeder.Database)
 		}
 	}
-	if len(databases) > 1 && rule.SourceDatabase == "" && !rule.TellsApart(true, false) && !f.warned[rule.SourceTable] {
+	if len(databases) > 1 && !ledger.ChoosesDatabases(f.set.config.Routing) && rule.SourceDatabase == "" && !rule.TellsApart(true, false) && !f.warned[rule.SourceTable] {
 		f.warned[rule.SourceTable] = true
 		f.books.Logger.Warn("two databases feed one dimension, and rows with one key overwrite each other: "+
 			"unless they are shards, name the databases to take", "source_table", rule.SourceTable, "databases", strings.Join(databases, ","))

@@ -68,9 +68,9 @@ func TestAStepChangesDropsRetriesAndRejects(t *testing.T) {
 }
 
 func TestOtherDatabasesAreFilteredOrWarnedOf(t *testing.T) {
-	for databases, want := range map[string]string{"edu": "ID=1 X=edu", "*": "ID=1 X=staging"} {
+	for databases, want := range map[string]string{"edu": "ID=1 X=edu", "*": "ID=1 X=staging", "edu,stag*": "ID=1 X=staging"} {
 		r := newRig(t)
-		r.Routing.Databases = []string{databases}
+		r.Routing.Databases = strings.Split(databases, ",")
 		r.add("edu.a", "insert", `{"id":1,"x":"edu"}`)
 		r.add("staging.a", "insert", `{"id":1,"x":"staging"}`)
 		require.NoError(t, r.run(rule("a", "dim_a", "id,x")))

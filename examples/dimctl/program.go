@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"flag"
 
 	"github.com/dimflow/dimflow/broadcast/dimjob/audit"
 	"github.com/dimflow/dimflow/broadcast/dimjob/open"
@@ -105,7 +104,7 @@ func (p *program) openAudit(ctx context.Context) (err error) {
 // openRepair is openAudit with a store whose writes clear the cache.
 func (p *program) openRepair(ctx context.Context) (err error) {
 	// A forgotten -store must not copy every row to a new dim.db.
-	p.app.Flags.Visit(func(given *flag.Flag) { p.app.Open.ReadOnly = p.app.Open.ReadOnly && given.Name != "store" })
+	p.app.Open.ReadOnly = !p.app.Given("store")
 	if err = p.openAudit(ctx); err == nil && p.app.At.Cache != "" {
 		p.audit.Store, err = p.app.Open.Invalidator(ctx, p.audit.Store, p.app.At.Cache)
 	}

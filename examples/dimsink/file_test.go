@@ -23,6 +23,7 @@ func message(table, kind, data string) string {
 func TestWithNoFlagsItLoadsTheSample(t *testing.T) {
 	run := clitest.Command(t).Exits(0)
 	assert.Empty(t, run.Stdout())
+	assert.NotContains(t, run.Stderr(), "level=")
 	assert.Regexp(t, `DIM_USER_INFO +196 rows`, run.Stderr())
 	assert.Contains(t, run.Stderr(), "go run ./examples/dwdenrich")
 

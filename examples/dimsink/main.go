@@ -73,6 +73,7 @@ func (p *program) useSample() (err error) {
 		}
 		return nil
 	}
+	p.app.Quiet() // The DDL of 14 tables would bury the result.
 	if p.job.Source, err = p.app.Source(); err != nil {
 		return err
 	}

@@ -19,6 +19,9 @@ type dimension struct {
 	name  string
 	unfit error // why the table cannot be judged
 
+	// adopted says that another program may have written some of its rows.
+	adopted bool
+
 	// owed were its debts before the call read it. A repair pays them, unless it leaves a row in doubt.
 	owed    []ledger.Entry
 	inDoubt bool
@@ -46,7 +49,7 @@ func (a *Auditor) dimensions(ctx context.Context, names []string, toRepair bool)
 	router := a.compile(stored, sources)
 	dimensions := make([]*dimension, len(picked))
 	for i, name := range picked {
-		d := &dimension{name: name}
+		d := &dimension{name: name, adopted: stored[i].Name != "" && a.ledger.View().IsAdopted(name)}
 		if d.Table, d.unfit = a.open(router, name, stored[i], &ledger.Reach{Tables: sources}); d.unfit == nil && toRepair {
 			d.unfit = a.otherPipeline(router, name)
 		}

@@ -1,6 +1,7 @@
 package audit
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -44,22 +45,38 @@ type Finding struct {
 }
 
 const (
-	causeNeverWritten = "the row was never written: the table was not bootstrapped, or a write failed, which the Java job ignores"
-	causeNotDeleted   = "the row was deleted or given another key in MySQL, and the Java job never deletes"
+	causeNeverWritten = "the row was never written: the table is still being filled, or its change was lost or dead-lettered, or the job is stopped or far behind"
+	causeNotDeleted   = "the row was deleted or given another key in MySQL, and that change did not arrive"
 	causeFiltered     = "MySQL has the row, but the rule or the job's step leaves it out"
-	causeNullText     = `NULL is stored as the text "null", as the Java job writes it`
-	causeNoColumn     = "the table lacks a column that its rule has gained, and the Java job never adds one"
+	causeNullText     = `NULL is stored as the text "null"`
+	causeNoColumn     = "the table lacks a column that its rule has gained"
 	causeUnnamed      = "a column that no rule names still has a value"
 	causeUnfilled     = "a column is empty: its rule gained it after the row's last change, or a change was lost"
 	causeLostChange   = "a change did not arrive: it was lost or dead-lettered, or the job is stopped or far behind"
 	causeGarbled      = "the entry is not a row's JSON"
 	causeRowGone      = "the store has no such row, and the entry was not cleared"
-	causeNotCleared   = "the row was written and the entry not cleared, or a Java reader cached it just after; " +
-		"the Java job clears entries only on an update, and only by id"
+	causeNotCleared   = "the row was written and the entry not cleared, or a Java reader cached it just after"
 )
 
+// javaCauses take the place of those above in a table that had rows before this
+// job kept it, as only there the Java job may be to blame.
+var javaCauses = map[string]string{
+	causeNeverWritten: "the row was never written: the table was not bootstrapped, or a write failed, which the Java job ignores",
+	causeNotDeleted:   "the row was deleted or given another key in MySQL, and the Java job never deletes",
+	causeNullText:     causeNullText + ", as the Java job writes it",
+	causeNoColumn:     causeNoColumn + ", and the Java job never adds one",
+	causeNotCleared:   causeNotCleared + "; the Java job clears entries only on an update, and only by id",
+}
+
+func (d *dimension) blame(cause string) string {
+	if d.adopted {
+		return cmp.Or(javaCauses[cause], cause)
+	}
+	return cause
+}
+
 func (d *dimension) finding(problem Problem, key []string, cause string) Finding {
-	f := Finding{Problem: problem, Table: d.Name, Key: map[string]string{}, Cause: cause}
+	f := Finding{Problem: problem, Table: d.Name, Key: map[string]string{}, Cause: d.blame(cause)}
 	for i, value := range key {
 		f.Key[d.Key[i]] = value
 	}
@@ -81,7 +98,7 @@ func (d *dimension) explain(s *reconcile.State) Finding {
 		var causes []string
 		for _, column := range d.Differences(s) {
 			f.Columns = append(f.Columns, d.RowLayout.Columns[column].Name)
-			if cause := d.columnCause(s, column); !slices.Contains(causes, cause) {
+			if cause := d.blame(d.columnCause(s, column)); !slices.Contains(causes, cause) {
 				causes = append(causes, cause)
 			}
 		}

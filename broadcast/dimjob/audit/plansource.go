@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/dimflow/dimflow/broadcast/dimjob/internal/ledger"
 	"github.com/dimflow/dimflow/broadcast/dimjob/internal/reconcile"
 	"github.com/dimflow/dimflow/broadcast/tableprocess"
 	"github.com/dimflow/dimflow/cdc"
@@ -25,7 +26,7 @@ func (p *planner) checkSources(ctx context.Context, sources []*cdc.Table) error 
 		} else if err := p.checkFeeders(ctx, rule, feeders); err != nil {
 			return err
 		}
-		if len(databases) > 1 && rule.SourceDatabase == "" && !rule.TellsApart(true, false) {
+		if len(databases) > 1 && !ledger.ChoosesDatabases(p.config.Routing) && rule.SourceDatabase == "" && !rule.TellsApart(true, false) {
 			p.warn(rule.SinkTable, "%s is in the databases %s, and rows with one key overwrite each other: "+
 				"unless they are shards, name the databases to take", rule.SourceTable, strings.Join(databases, ","))
 		}

@@ -67,6 +67,19 @@ func New(name, usage string) *App {
 	return a
 }
 
+// Given reports whether a flag was set, on the command line or in the environment.
+func (a *App) Given(name string) (given bool) {
+	a.Flags.Visit(func(f *flag.Flag) { given = given || f.Name == name })
+	return given
+}
+
+// Quiet logs only warnings and errors from now on, unless -log-level is given.
+func (a *App) Quiet() {
+	if !a.Given("log-level") {
+		a.level.Set(slog.LevelWarn)
+	}
+}
+
 // Defer has closer called when the run ends, the last added first.
 func (a *App) Defer(closer func() error) { a.closers = append(a.closers, closer) }
 

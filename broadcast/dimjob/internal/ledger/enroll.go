@@ -35,6 +35,11 @@ func NewReach(v *View, job string, direct, named bool, tables []*cdc.Table) *Rea
 	return r
 }
 
+// ChoosesDatabases reports whether the user has picked the databases, so that several of them are meant as shards.
+func ChoosesDatabases(routing tableprocess.Routing) bool {
+	return len(routing.Databases) > 0 && !slices.Contains(routing.Databases, "*")
+}
+
 // Table returns a source table as the upstream has it, or nil.
 func (r *Reach) Table(database, name string) *cdc.Table {
 	if i := slices.IndexFunc(r.Tables, func(t *cdc.Table) bool { return t.Database == database && t.Name == name }); i >= 0 {
