@@ -29,16 +29,25 @@ func (c *Cache) Walk(ctx context.Context, table string, visit func([]dim.CacheEn
 }
 
 // Reread returns what Redis holds now under the entries' Redis keys, leaving
-// out those that are gone. Like [Cache.Walk], it fills nothing.
+// out those that are gone. Like [Cache.Walk], it fills nothing. An entry
+// with no Redis key stands for those of its Key, in both of Java's spellings.
 func (c *Cache) Reread(ctx context.Context, table string, entries []dim.CacheEntry) ([]dim.CacheEntry, error) {
 	t, err := c.table(ctx, table)
 	if err != nil || c.redis == nil {
 		return nil, failure("inspect", table, err)
 	}
-	names, asked := make([]string, len(entries)), make([][]string, len(entries))
-	for i, entry := range entries {
-		if names[i] = entry.RedisKey; entry.Row.IsZero() {
-			asked[i] = entry.Key // Otherwise it may have come from a row that is no longer there.
+	var names []string
+	var asked [][]string
+	for _, entry := range entries {
+		switch {
+		case entry.RedisKey == "" && len(entry.Key) == len(t.key):
+			for _, form := range t.forms {
+				names, asked = append(names, form.key(entry.Key)), append(asked, entry.Key)
+			}
+		case entry.Row.IsZero():
+			names, asked = append(names, entry.RedisKey), append(asked, entry.Key)
+		default: // Its key may have come from a row that is no longer there.
+			names, asked = append(names, entry.RedisKey), append(asked, nil)
 		}
 	}
 	entries, err = c.inspect(ctx, t, names, asked)

@@ -18,6 +18,7 @@ type tableEvents struct {
 	sink   cdc.Sink
 
 	duplicates *duplicates
+	backfills  *backfills
 
 	// watched reports whether the upstream's own log is being followed.
 	watched func() bool
@@ -51,8 +52,10 @@ func (t *tableEvents) handle(ctx context.Context, e event, feeds []*feed) error 
 	for _, f := range feeds {
 		if e.Op == cdc.OpSnapshotStart {
 			t.duplicates.started(f)
+			t.backfills.started(e.claim, f)
 		} else if e.Op == cdc.OpSnapshotEnd {
 			t.duplicates.ended(f)
+			t.backfills.ended(f)
 		}
 		switch {
 		case e.Op == cdc.OpTruncate && !t.books.KeepDeleted:

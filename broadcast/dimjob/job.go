@@ -27,6 +27,7 @@ type Job struct {
 	writer   *writer   // nil if there is no store
 	splitter *splitter // nil if there are no facts
 	poller   *poller
+	reporter *reporter
 	books    *books
 	healing  *heal.Config
 	stats    *counters
@@ -49,9 +50,10 @@ func New(config Config) (*Job, error) {
 		Named: books.named, Version: config.Version, Rate: config.HealRate,
 		Router: func() *tableprocess.Router { set, _ := j.latestRules(); return set.Router },
 	}
+	j.reporter = &reporter{job: j, ledger: books.ledger, doctor: &doctor{job: j}}
 	j.follower = &ruleFollower{Config: &j.config, books: books, publisher: publisher, stats: j.stats, facts: factRules{Config: &j.config}}
 	j.source = &ruledSource{
-		Source: config.Source, rules: rules, maxAge: config.MaxRuleAge, stats: j.stats,
+		Source: config.Source, rules: rules, maxAge: config.MaxRuleAge, stats: j.stats, onBatch: j.reporter.doctor.saw,
 		selector: &selector{source: config.Source, books: books, stats: j.stats, shown: shown, receipt: tracker.Receipt},
 	}
 	if config.Facts != nil {
@@ -85,7 +87,8 @@ func (j *Job) newWriter(tenure *tenure, shown *shownDatabases) (*writer, error) 
 	w.debts.reset()
 	w.events = &tableEvents{
 		books: j.books, debts: w.debts, shards: w.shards, sink: sink, duplicates: w.duplicates, sawStart: map[string]bool{},
-		watched: func() bool { return config.Watcher != nil && j.healing.Status().Unwatched == nil },
+		backfills: &backfills{logger: config.Logger, stats: sink.Stats, open: map[[2]string]backfill{}},
+		watched:   func() bool { return config.Watcher != nil && j.healing.Status().Unwatched == nil },
 	}
 	w.rows, err = newRowRouter(j.rules, config.Workers, j.books, j.stats)
 	return w, err
@@ -117,6 +120,8 @@ func (j *Job) Run(ctx context.Context) error {
 	background.Go(func() { j.follower.run(ctx, feed) })
 	j.stats.running.Store(true)
 	defer j.stats.running.Store(false)
+	stopReports := j.reporter.start(ctx)
+	defer func() { stopReports(j.stats.ended.Load()) }()
 	if j.writer == nil {
 		return j.stream(ctx)
 	}
@@ -147,6 +152,7 @@ func (j *Job) stream(ctx context.Context) error {
 func (j *Job) committed(commit cdc.Commit) {
 	j.healing.Tracker.Committed()
 	j.stats.committed(commit)
+	j.reporter.doctor.sawCommit()
 	if j.config.OnCommit != nil {
 		j.config.OnCommit(commit)
 	}

@@ -21,6 +21,7 @@ type ruledSource struct {
 	maxAge   time.Duration
 	selector *selector
 	stats    *counters
+	onBatch  func(*cdc.Batch)
 
 	version  version
 	last     *cdc.Batch // its claim, if there was one
@@ -48,6 +49,7 @@ func (s *ruledSource) Next(ctx context.Context) (cdc.Batch, error) {
 		case err == nil:
 			s.stats.caughtUp(batch.CurrentAt)
 			s.selector.completes.Store(batch.Claim != nil && batch.Claim.Direct && s.selector.books.Upstream != nil)
+			s.onBatch(&batch)
 			s.last, batch.State = &cdc.Batch{Claim: batch.Claim, Lease: batch.Lease, More: batch.More}, latest
 			return batch, nil
 		case err == io.EOF && s.last == nil: //nolint:errorlint // A wrapped EOF is a broken connection.

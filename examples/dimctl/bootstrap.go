@@ -35,7 +35,7 @@ func bootstrapTables(p *program) func(context.Context) error {
 			return cli.OfFlag("source", err)
 		}
 		if database == "" {
-			return cli.Usagef("-source names no database: write it as mysql://user@host:3306/edu")
+			return cli.Usagef("-source or -upstream must name the database, as in mysql://user@host:3306/edu")
 		}
 		client, err := bootstrap.New(db, config)
 		if err != nil {

@@ -2,11 +2,13 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"strings"
 
 	"github.com/dimflow/dimflow/cdc"
+	"github.com/dimflow/dimflow/cdc/dim"
 	"github.com/dimflow/dimflow/examples/internal/cli"
 )
 
@@ -53,7 +55,18 @@ func (p *program) find(ctx context.Context, table string, where map[string]strin
 		rows, err = cache.Find(ctx, table, where)
 		return err
 	})
-	return rows, err
+	if !errors.Is(err, dim.ErrNoTable) {
+		return rows, err
+	}
+	status, unread := p.status(ctx, store)
+	switch sinks := status.DimensionsOf(table); {
+	case len(sinks) == 0:
+		return nil, errors.Join(err, unread)
+	case len(sinks) > 1:
+		return nil, cli.Usagef("%s feeds %s: name one of those", table, strings.Join(sinks, " and "))
+	default:
+		return cache.Find(ctx, sinks[0], where)
+	}
 }
 
 func parseCondition(args []string) (table string, where map[string]string, err error) {

@@ -1,5 +1,6 @@
-// Dimctl looks after the DIM job: it reads the dimension tables, checks rules
-// before they run, compares and repairs, and asks Maxwell for bootstraps.
+// Dimctl looks after the DIM job: it shows its status, reads the dimension tables,
+// follows a row, checks rules before they run, compares and repairs, and asks
+// Maxwell for bootstraps.
 //
 // Run it with no arguments for the commands, and a command with -help for its flags.
 package main
@@ -21,6 +22,10 @@ type command struct {
 }
 
 var commands = []command{
+	{"status", `-store … [-json]
+    Says what the job is doing, and what is wrong. Exits 3 if something needs a person.`, status},
+	{"why", `-source mysql://…/edu -rules … -store … [-cache …] TABLE KEY…
+    Follows one row from MySQL to the cache, and says where they part. Exits 3 if they do.`, why},
 	{"get", `-store … [-cache …] TABLE COLUMN=VALUE…
     Prints the matching rows as JSON lines, through the cache. Exits 3 if there are none.`, get},
 	{"tables", `-store …
@@ -44,6 +49,7 @@ func main() {
 			p.out.SetEscapeHTML(false)
 			app.Open.ReadOnly, app.Open.Once = true, true
 			app.RetryFlag(30 * time.Second) // Someone waits for the answer, as no one does for the job.
+			_ = app.Flags.Set("listen", "") // DIMFLOW_LISTEN is the job's port, so only the flag counts here.
 			run := c.setUp(p)
 			app.Main(args[1:], func(ctx context.Context) error { return p.run(ctx, run) })
 			return

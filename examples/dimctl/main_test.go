@@ -88,6 +88,7 @@ func TestUsage(t *testing.T) {
 		"get dim_x":                  "at least one COLUMN=VALUE",
 		"get dim_x id=1 7":           "condition 2",
 		"get dim_x id=1 ID=2":        "ID is given twice",
+		"why dim_x":                  "give a table and then",
 		"tables -store dim.db":       "-store must be",
 		"plan":                       "-rules is required",
 		"verify -rules r.csv":        "-source must be",
@@ -107,6 +108,7 @@ func TestGetAndTables(t *testing.T) {
 	t.Parallel()
 	_, address := sampleStore(t, "edu")
 	assert.JSONEq(t, `{"ID":"5","SOURCE_SITE":"播客"}`, dimctl(t, 0, "get dim_base_source id=5 -store", address).Stdout())
+	assert.JSONEq(t, `{"ID":"5","SOURCE_SITE":"播客"}`, dimctl(t, 0, "get Base_Source id=5 -store", address).Stdout())
 	assert.Contains(t, dimctl(t, 0, "get -store", address, "DIM_USER_INFO", "nick_name=O'Brien; DROP TABLE x --").Stdout(), `"ID":"4"`)
 	assert.Equal(t, 3, strings.Count(dimctl(t, 0, "get dim_base_subject_info category_id=1 -store", address).Stdout(), "\n"))
 	assert.Empty(t, dimctl(t, 3, "get dim_user_info id=195 -store", address).Stdout())

@@ -9,6 +9,7 @@ import (
 	"github.com/dimflow/dimflow/broadcast/dimjob/open"
 	"github.com/dimflow/dimflow/broadcast/tableprocess"
 	"github.com/dimflow/dimflow/examples/internal/cli"
+	"github.com/dimflow/dimflow/internal/conn/mysqlurl"
 )
 
 // program holds the flags that several commands have.
@@ -18,6 +19,10 @@ type program struct {
 	audit audit.Config
 
 	takesFacts bool // the command has a use for fact rules
+
+	// wholeServer says that the job's upstream names no database. It may hold copies of the job's.
+	wholeServer bool
+	writes      bool
 }
 
 func (p *program) run(ctx context.Context, run func(context.Context) error) error {
@@ -39,6 +44,7 @@ func (p *program) newAuditor() (*audit.Auditor, error) {
 
 func (p *program) sourceFlags() {
 	p.app.Flags.StringVar(&p.app.At.Source, "source", "", "the mysql:// `address` of the business database")
+	p.app.Flags.StringVar(&p.app.At.Upstream, "upstream", "", "the same `address`, if -source is the job's topic or file (default the server of -rules)")
 	p.app.RulesFlag()
 }
 
@@ -54,14 +60,41 @@ func (p *program) auditFlags() {
 func (p *program) repairFlags() {
 	p.auditFlags()
 	p.app.InvalidatorFlags()
+	p.keepDeletedFlag()
+}
+
+func (p *program) keepDeletedFlag() {
 	p.app.Flags.BoolVar(&p.audit.KeepDeleted, "keep-deleted", false, "the job leaves deleted rows in the store, so none is extra")
 }
 
-func (p *program) requireSource() error {
-	if open.Scheme(p.app.At.Source) != "mysql" {
-		return cli.Usagef("-source must be the business database, as mysql://user@host:3306/edu")
+// findSource puts the job's upstream, or "", in the place of a -source that is the job's topic or file.
+func (p *program) findSource() (err error) {
+	if at := &p.app.At; open.Scheme(at.Source) != "mysql" && at.Source+at.Upstream != "" {
+		at.Source, err = at.MySQL()
+		upstream, _ := mysqlurl.Parse(at.Source) // Opening it reports a slip.
+		p.wholeServer = upstream.Database == ""
 	}
-	return nil
+	return err
+}
+
+func (p *program) requireSource() error {
+	err := p.findSource()
+	if err == nil && p.app.At.Source == "" {
+		return cli.Usagef("-source must be the business database, as mysql://user@host:3306/edu, unless -upstream is")
+	}
+	return err
+}
+
+// databases returns those to read. Of a whole server, they are the ones that the job's stream has shown.
+func (p *program) databases(ctx context.Context) ([]string, error) {
+	if !p.wholeServer || len(p.audit.Routing.Databases) > 0 {
+		return p.audit.Routing.Databases, nil
+	}
+	status, err := p.status(ctx, p.audit.Store)
+	if err == nil && len(status.Databases) == 0 && p.writes {
+		err = cli.Usagef("the store does not say which of the server's databases the job reads: name them with -database")
+	}
+	return status.Databases, err
 }
 
 func (p *program) readRules(ctx context.Context) ([]tableprocess.Rule, error) {
@@ -90,13 +123,17 @@ func (p *program) openAudit(ctx context.Context) (err error) {
 	if p.audit.Rules, err = p.readRules(ctx); err != nil {
 		return err
 	}
-	if p.audit.Store, err = p.app.Open.Store(p.app.At.Store); err != nil || p.app.At.Source == "" {
+	if p.audit.Store, err = p.app.Open.Store(p.app.At.Store); err != nil {
 		return err
 	}
-	if err := p.requireSource(); err != nil {
+	if err := p.findSource(); err != nil || p.app.At.Source == "" {
 		return err
 	}
-	p.audit.Upstream, err = p.app.Open.Upstream(ctx, p.app.At.Source, p.audit.Routing.Databases...)
+	databases, err := p.databases(ctx)
+	if err != nil {
+		return err
+	}
+	p.audit.Upstream, err = p.app.Open.Upstream(ctx, p.app.At.Source, databases...)
 	p.app.Open.Patient = true // With MySQL there, it is worth waiting for Redis.
 	return cli.OfFlag("source", err)
 }
@@ -104,7 +141,7 @@ func (p *program) openAudit(ctx context.Context) (err error) {
 // openRepair is openAudit with a store whose writes clear the cache.
 func (p *program) openRepair(ctx context.Context) (err error) {
 	// A forgotten -store must not copy every row to a new dim.db.
-	p.app.Open.ReadOnly = !p.app.Given("store")
+	p.app.Open.ReadOnly, p.writes = !p.app.Given("store"), true
 	if err = p.openAudit(ctx); err == nil && p.app.At.Cache != "" {
 		p.audit.Store, err = p.app.Open.Invalidator(ctx, p.audit.Store, p.app.At.Cache)
 	}

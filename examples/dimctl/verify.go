@@ -38,16 +38,20 @@ func verify(p *program) func(context.Context) error {
 	}
 }
 
-func (p *program) openVerify(ctx context.Context, repair bool) (_ *audit.Auditor, err error) {
+func (p *program) openVerify(ctx context.Context, repair bool) (*audit.Auditor, error) {
 	if p.audit.Grace <= 0 {
 		return nil, cli.Usagef("-grace must be above 0; with the job stopped, 1ms will do")
 	}
+	if repair {
+		return p.openComparison(ctx, p.openRepair)
+	}
+	return p.openComparison(ctx, p.openAudit)
+}
+
+// openComparison returns an auditor that has MySQL, the store and any cache.
+func (p *program) openComparison(ctx context.Context, openParts func(context.Context) error) (_ *audit.Auditor, err error) {
 	if err := p.requireSource(); err != nil {
 		return nil, err
-	}
-	openParts := p.openAudit
-	if repair {
-		openParts = p.openRepair
 	}
 	if err := openParts(ctx); err != nil {
 		return nil, err

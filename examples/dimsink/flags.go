@@ -37,6 +37,7 @@ func newProgram() *program {
 	app.InvalidatorFlags()
 
 	f := app.Flags
+	f.Lookup("listen").Usage = "the `host:port` to serve a status page, /metrics, /healthz and /readyz on (default off)"
 	f.StringVar(&app.At.Source, "source", "", "the `address` of the changes: a file or - of JSON lines, kafka:// or mysql:// (default the sample)")
 	f.StringVar(&app.At.Upstream, "upstream", "", "the mysql:// `address` to heal the store from, or none (default a mysql:// -source, or else the server of -rules)")
 	f.StringVar(&app.Open.Startup, "startup", "", "`where` a Kafka group with no offsets starts: earliest, latest or an RFC 3339 time (default earliest)")

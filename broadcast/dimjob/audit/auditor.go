@@ -23,6 +23,7 @@ type Cache interface {
 	Walk(ctx context.Context, table string, visit func([]dim.CacheEntry) error) error
 
 	// Reread returns what the cache now holds in the places of these entries.
+	// The place of one with no Redis key is that of its row's key.
 	Reread(ctx context.Context, table string, entries []dim.CacheEntry) ([]dim.CacheEntry, error)
 
 	// Evict deletes entries.
@@ -42,7 +43,7 @@ type Config struct {
 	// need it wrapped in a dimcache.Invalidator, as the job does.
 	Store dim.Store
 
-	// Upstream reads MySQL. Only Plan can do without it.
+	// Upstream reads MySQL. Only Plan and Status can do without it.
 	Upstream dim.Upstream
 
 	// Cache, if not nil, is compared with the store.

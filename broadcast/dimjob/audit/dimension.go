@@ -98,7 +98,7 @@ func (a *Auditor) pick(names []string) (picked []string, err error) {
 }
 
 func isAbout(rule tableprocess.Rule, table string) bool {
-	return strings.EqualFold(rule.SourceTable, table) || strings.EqualFold(rule.SinkTable, table)
+	return strings.EqualFold(rule.SourceTable, table) || rule.Takes("", table) || strings.EqualFold(rule.SinkTable, table)
 }
 
 func without(names, others []string) []string {

@@ -1,6 +1,7 @@
 package audit
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -27,14 +28,22 @@ func (a *Auditor) Replay(ctx context.Context, letters cdc.Source, failed cdc.Dea
 	if err != nil {
 		return err
 	}
+	before, err := a.reports(ctx)
+	if err != nil {
+		return err
+	}
 	r := &replay{Auditor: a, dimensions: map[string]*dimension{}}
 	for _, d := range all {
 		r.dimensions[d.name] = d
 	}
-	if err := cdc.Run(ctx, letters, cdc.SinkFunc(r.write), cdc.RunConfig{DeadLetters: failed}); err != nil {
-		return err
+	var replayed, left int
+	count := func(c cdc.Commit) { replayed, left = replayed+c.Changes, left+c.DeadLetters }
+	err = cdc.Run(ctx, letters, cdc.SinkFunc(r.write), cdc.RunConfig{DeadLetters: failed, OnCommit: count})
+	// Each instance may have a file of its own, so the letters must be as many as the job has counted.
+	if err != nil || ctx.Err() != nil || left > 0 || int64(replayed) < before.DeadLetters()-before.Mended {
+		return cmp.Or(err, ctx.Err())
 	}
-	return ctx.Err()
+	return a.mended(ctx, before)
 }
 
 // replay is one call of Replay.

@@ -5,6 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"hash/maphash"
+	"slices"
+
+	"github.com/dimflow/dimflow/broadcast/dimjob/internal/ledger"
 )
 
 // Verify compares MySQL with the store, and the store with the cache, and calls
@@ -44,6 +47,12 @@ func (v *verification) run(ctx context.Context, tables []string) error {
 	if err != nil {
 		return err
 	}
+	var before ledger.Reports
+	if v.repairs && len(tables) == 0 {
+		if before, err = v.reports(ctx); err != nil {
+			return err
+		}
+	}
 	var fit []*dimension
 	var skipped []error
 	verb := map[bool]string{false: "verify", true: "repair"}[v.repairs]
@@ -64,6 +73,9 @@ func (v *verification) run(ctx context.Context, tables []string) error {
 		var faults []error
 		faults, err = v.conclude(ctx, fit[i])
 		skipped = append(skipped, faults...)
+	}
+	if err == nil && len(skipped) == 0 && !slices.ContainsFunc(fit, func(d *dimension) bool { return d.inDoubt }) {
+		err = v.mended(ctx, before)
 	}
 	return errors.Join(append(skipped, err)...)
 }

@@ -49,6 +49,24 @@ func (at Addresses) check() error {
 	return err
 }
 
+// MySQL returns the address that a job with these addresses heals from, or "" if there is none.
+func (at Addresses) MySQL() (string, error) {
+	if err := sourceForms.check(at.Source); err != nil {
+		return "", err
+	}
+	switch {
+	case at.Upstream == NoUpstream:
+		return "", nil
+	case at.Upstream != "":
+		return at.Upstream, upstreamForms.check(at.Upstream)
+	case Scheme(at.Source) == "mysql":
+		return at.Source, nil
+	case Scheme(at.Rules) == "mysql":
+		return serverOf(at.Rules)
+	}
+	return "", nil
+}
+
 // Job is a job that is ready to run, with those of its parts that have metrics.
 type Job struct {
 	*dimjob.Job
@@ -129,24 +147,16 @@ func (o *Opener) jobSource(ctx context.Context, at Addresses, config *dimjob.Con
 }
 
 func (o *Opener) jobUpstream(ctx context.Context, at Addresses, config *dimjob.Config) (err error) {
-	address, setting := at.Upstream, "upstream"
-	switch {
-	case address == NoUpstream:
+	if at.Upstream == NoUpstream {
 		config.Upstream = nil
-		return nil
-	case address != "":
-	case config.Upstream != nil:
-		return nil
-	case Scheme(at.Source) == "mysql":
-		address, setting = at.Source, "source"
-	case Scheme(at.Rules) == "mysql":
-		setting = "rules"
-		if address, err = serverOf(at.Rules); err != nil {
-			return err
-		}
-	default:
+	} else if at.Upstream == "" && config.Upstream != nil {
 		return nil
 	}
+	address, err := at.MySQL()
+	if address == "" || err != nil {
+		return err
+	}
+	setting := cmp.Or(map[string]string{at.Source: "source", at.Upstream: "upstream"}[address], "rules")
 	config.Upstream, err = o.Upstream(ctx, address, config.Routing.Databases...)
 	return failed(setting, err)
 }

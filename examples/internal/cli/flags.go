@@ -17,6 +17,13 @@ func (a *App) RetryFlag(limit time.Duration) {
 	a.Flags.DurationVar(&a.Open.Retry.Limit, "retry-limit", limit, "give up on a server that has been down this long; 0 is never")
 }
 
+// SetDefault changes the default of a flag that takes a duration.
+func (a *App) SetDefault(name string, value time.Duration) {
+	f := a.Flags.Lookup(name)
+	f.DefValue = value.String()
+	_ = f.Value.Set(f.DefValue) // A duration's own text parses.
+}
+
 // OnceFlag adds -once.
 func (a *App) OnceFlag() {
 	a.Flags.BoolVar(&a.Open.Once, "once", false, "stop after what the source held at the start")

@@ -28,7 +28,7 @@ import (
 	"github.com/dimflow/dimflow/phoenix"
 )
 
-// monitor is what -listen shows: metrics, health and readiness.
+// monitor is what -listen shows: metrics, health, readiness and the job's status page.
 type monitor struct {
 	address  string
 	registry *prometheus.Registry
@@ -36,6 +36,7 @@ type monitor struct {
 
 	mu     sync.Mutex
 	checks map[string]metrics.Check
+	page   http.Handler // the job's, once there is one
 }
 
 // listen serves the routes if -listen is given, from before any server is open.
@@ -60,12 +61,32 @@ func (a *App) listen() error {
 	if err != nil {
 		return fmt.Errorf("-listen: %w", err)
 	}
-	server := &http.Server{Handler: handler, ReadHeaderTimeout: 10 * time.Second}
+	routes := http.NewServeMux()
+	for _, route := range []string{"/metrics", "/healthz", "/readyz"} {
+		routes.Handle(route, handler)
+	}
+	routes.HandleFunc("/", m.servePage)
+	server := &http.Server{Handler: routes, ReadHeaderTimeout: 10 * time.Second}
 	var serving sync.WaitGroup
 	serving.Go(func() { _ = server.Serve(listener) })
 	a.Defer(func() error { defer serving.Wait(); return server.Close() })
 	a.Logger.Info("serving /metrics, /healthz and /readyz", "address", listener.Addr().String())
 	return nil
+}
+
+func (m *monitor) servePage(w http.ResponseWriter, r *http.Request) {
+	m.mu.Lock()
+	page, starting := m.page, m.checks["start"] != nil
+	m.mu.Unlock()
+	switch {
+	case page != nil:
+		page.ServeHTTP(w, r)
+	case starting:
+		w.Header().Set("Refresh", "2")
+		http.Error(w, "The program is waiting for a server to answer. Its log says which.", http.StatusServiceUnavailable)
+	default:
+		http.Error(w, "This program serves /metrics, /healthz and /readyz.", http.StatusNotFound)
+	}
 }
 
 // check passes unless the program has a check of that name, and it fails.
@@ -95,7 +116,7 @@ func (a *App) Monitor(parts ...any) {
 		switch part := part.(type) {
 		case *dimjob.Job:
 			m.registry.MustRegister(metrics.Job(part.Stats))
-			m.checks["job"] = part.Ready
+			m.checks["job"], m.page = part.Ready, part.StatusPage()
 		case *open.Join:
 			m.registry.MustRegister(metrics.Join(part.Stats))
 			m.checks["job"] = part.Ready

@@ -108,6 +108,13 @@ func (p *Process) Kill() {
 	<-p.exited
 }
 
+// Wait starts the process, and returns its exit status, whatever that is.
+func (p *Process) Wait() int {
+	p.t.Helper()
+	p.Start().Until("it ends", p.Ended)
+	return p.Cmd.ProcessState.ExitCode()
+}
+
 // Ended reports whether the process has ended.
 func (p *Process) Ended() bool {
 	select {

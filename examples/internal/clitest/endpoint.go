@@ -15,12 +15,18 @@ const Listen = "-listen=127.0.0.1:0"
 
 var servingAt = regexp.MustCompile(`/readyz" address=(127\.0\.0\.1:\d+)`)
 
-// Get asks a process that was started with [Listen] for a route.
-func (p *Process) Get(route string) (status int, body string) {
+// Address returns the host and port of a process that was started with [Listen].
+func (p *Process) Address() string {
 	p.t.Helper()
 	p.Until("it listens", func() bool { return servingAt.MatchString(p.Stderr()) })
+	return servingAt.FindStringSubmatch(p.Stderr())[1]
+}
+
+// Get asks such a process for a route.
+func (p *Process) Get(route string) (status int, body string) {
+	p.t.Helper()
 	client := http.Client{Timeout: Patience}
-	reply, err := client.Get("http://" + servingAt.FindStringSubmatch(p.Stderr())[1] + route)
+	reply, err := client.Get("http://" + p.Address() + route)
 	require.NoError(p.t, err)
 	defer reply.Body.Close()
 	text, err := io.ReadAll(reply.Body)

@@ -3,6 +3,7 @@ package heal
 import (
 	"context"
 	"errors"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -49,6 +50,8 @@ func (c *check) run(ctx context.Context, debts []ledger.Debt, feeders []ledger.F
 		slices.Sort(causes)
 		causes = slices.Compact(causes)
 		c.Logger.Info("checking a dimension against MySQL", "table", c.table.Name, "cause", strings.Join(causes[:min(3, len(causes))], "; "))
+		c.update(func(s *Status) { s.Checking, s.Compared = c.table.Name, 0 })
+		defer c.update(func(s *Status) { s.Checking = "" })
 		// The store comes second, so that it also finds a row that a partial image made meanwhile.
 		if err := c.walk(ctx, fills); err != nil {
 			return err
@@ -146,11 +149,25 @@ func (c *check) correct(ctx context.Context, states []reconcile.State, read int)
 		}
 	}
 	c.healed += healed
-	c.update(func(s *Status) { s.Healed += int64(healed) })
+	c.count(healed, read)
 	if err := c.pace(ctx, read); err != nil || !c.whole {
 		return err
 	}
 	return c.between(ctx)
+}
+
+func (c *check) count(healed, read int) {
+	c.update(func(s *Status) {
+		if c.whole {
+			s.Compared += int64(read)
+		}
+		if healed > 0 {
+			byTable := map[string]int64{}
+			maps.Copy(byTable, s.HealedIn)
+			byTable[c.table.Name] += int64(healed)
+			s.Healed, s.HealedIn = s.Healed+int64(healed), byTable
+		}
+	})
 }
 
 func (c *check) prepare(ctx context.Context, _ [][]string) (*dim.Fence, error) {

@@ -50,11 +50,18 @@ type Config struct {
 	status Status
 }
 
-// Status is what the healers have done and found. Its slices must not be modified.
+// Status is what the healers have done and found. Its slices and maps must not be modified.
 type Status struct {
 	Healed    int64
 	Unmatched []tableprocess.Rule
 	BadRules  []*tableprocess.RuleError
+
+	// HealedIn is Healed by dimension.
+	HealedIn map[string]int64
+
+	// Checking is the dimension that is being checked whole, and Compared the rows read for that so far.
+	Checking string
+	Compared int64
 
 	// Distrusted says that a check is waiting for the upstream to show the stream's rows.
 	Distrusted bool

@@ -46,6 +46,9 @@ func (t *Table) Read(ctx context.Context, keys [][]string) ([]State, error) {
 // InSource reports whether MySQL has the key, whether or not the rules keep its row.
 func (s *State) InSource() bool { return s.feeder != nil }
 
+// Feeder returns the source table that has the key, or nil.
+func (s *State) Feeder() *cdc.Table { return cmp.Or(s.keeper, s.feeder) }
+
 func (t *Table) readStored(ctx context.Context, keys [][]string) ([]State, error) {
 	stored, err := t.FindStored(ctx, keys)
 	if err != nil {
