@@ -24,6 +24,7 @@ var mayLink = map[string][]string{
 	"cdc/jsonl":              {},
 	"cdc/canaljson":          {},
 	"cdc/sqlsink":            {},
+	"cdc/hbasestore":         {"google.golang.org/protobuf*", "github.com/go-zookeeper/zk"},
 	"cdc/kafkacdc":           {"github.com/twmb/franz-go*", "github.com/klauspost/compress*", "github.com/pierrec/lz4*"},
 	"maxwell":                {},
 	"maxwell/bootstrap":      {},

@@ -32,11 +32,11 @@ type Cache struct {
 
 // core is what a Cache shares with its Direct view.
 type core struct {
-	store    dim.Finder
-	redis    *server // nil if there is none
-	config   Config
-	template template
-	tasks    *tasks
+	store     dim.Finder
+	redis     *server // nil if there is none
+	config    Config
+	templates *templates
+	tasks     *tasks
 
 	identity atomic.Pointer[string] // the store's, from the first lookup on
 	lives    *lifeWatch
@@ -140,11 +140,11 @@ func newCore(store dim.Finder, config Config) (*core, error) {
 		return nil, errors.New("dimcache: a Cache needs a store or a Loader")
 	}
 	config, configErr := config.withDefaults()
-	template, err := config.KeyLayout.parse()
+	templates, err := newTemplates(store, config.KeyLayout)
 	if err = cmp.Or(err, configErr); err != nil {
 		return nil, fmt.Errorf("dimcache: Config: %w", err)
 	}
-	c := &core{store: store, config: config, template: template, tasks: newTasks()}
+	c := &core{store: store, config: config, templates: templates, tasks: newTasks()}
 	c.loadSlots, c.describing = make(chan struct{}, config.MaxLoads), make(chan struct{}, 1)
 	c.tables.Store(&map[string]*tableState{})
 	c.reads = &batcher[string, string]{tasks: c.tasks, slots: make(chan struct{}, concurrentReads), do: c.readRedis}
@@ -187,7 +187,11 @@ func (c *Cache) InvalidateTable(ctx context.Context, table string) error {
 		return nil
 	}
 	defer c.dropLocal()
-	return failure("invalidate", table, c.redis.clearTables(ctx, c.template.prefix(table)))
+	prefixes, err := c.templates.prefixes(ctx, table)
+	if err == nil {
+		err = c.redis.clearTables(ctx, prefixes...)
+	}
+	return failure("invalidate", table, err)
 }
 
 func failure(action, table string, err error) error {

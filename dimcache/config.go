@@ -11,7 +11,7 @@ import (
 type Config struct {
 	_ [0]func() // Not comparable, so that a field of any type can be added.
 
-	// KeyLayout is the form of the keys. The default is [DefaultKeyLayout].
+	// KeyLayout is the form of the keys. The default is that of the store's Java job.
 	KeyLayout KeyLayout
 
 	// Lifetime is how long Redis keeps an entry, less a random part of up to a

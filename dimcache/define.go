@@ -22,7 +22,7 @@ func (v *Invalidator) Define(ctx context.Context, table dim.Table) (dim.Table, e
 	name, columns := strings.ToUpper(table.Name), canonical(table.Columns)
 	// The note outlives a crash between the DDL and the clearing, after which the
 	// table would look unchanged.
-	note := clearDuePrefix + v.template.prefix(name)
+	note := clearDuePrefix + v.templates.given.prefix(name)
 	due, err := v.noteIfAltered(ctx, note, name, columns)
 	if err != nil {
 		return dim.Table{}, err
@@ -31,10 +31,11 @@ func (v *Invalidator) Define(ctx context.Context, table dim.Table) (dim.Table, e
 	if err != nil {
 		return dim.Table{}, err
 	}
+	prefix := v.templates.learn(stored).prefix(name)
 	v.warnOfUnknownColumns(stored)
 	v.started.Do(func() { v.start(ctx) })
 	if due {
-		if err := v.clearTable(ctx, name); err != nil {
+		if err := v.clearTable(ctx, name, prefix); err != nil {
 			return dim.Table{}, err
 		}
 		err = v.redis.deleteKeys(ctx, note)
@@ -84,24 +85,28 @@ func (v *Invalidator) warnOfUnknownColumns(table dim.Table) {
 // Truncate empties the table, and then clears all that is cached of it. It
 // does so after a failure too, since some rows may be gone.
 func (v *Invalidator) Truncate(ctx context.Context, table string) error {
-	truncateErr := v.wrapped.Truncate(ctx, table)
 	if dim.IsOwnTable(table) {
-		return truncateErr
+		return v.wrapped.Truncate(ctx, table)
 	}
+	template, err := v.templates.of(ctx, table)
+	if err != nil {
+		return err
+	}
+	truncateErr := v.wrapped.Truncate(ctx, table)
 	if ctx.Err() != nil {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(context.WithoutCancel(ctx), v.redis.timeout)
 		defer cancel()
 	}
-	clearErr := v.clearTable(ctx, strings.ToUpper(table))
+	clearErr := v.clearTable(ctx, strings.ToUpper(table), template.prefix(table))
 	if v.second != nil {
-		v.second.addTables(v.template.prefix(table))
+		v.second.addTables(template.prefix(table))
 	}
 	return errors.Join(truncateErr, clearErr)
 }
 
-func (v *Invalidator) clearTable(ctx context.Context, table string) error {
-	err := v.redis.clearTables(ctx, v.template.prefix(table))
+func (v *Invalidator) clearTable(ctx context.Context, table, prefix string) error {
+	err := v.redis.clearTables(ctx, prefix)
 	if err == nil {
 		err = v.confirm(ctx, table)
 	}
@@ -124,9 +129,13 @@ func (v *Invalidator) publish(ctx context.Context, tables []string) error {
 			return err
 		}
 	}
+	prefixes, err := v.templates.prefixes(ctx, tables...)
+	if err != nil {
+		return err
+	}
 	calls := make([]call, len(tables))
 	for i, table := range tables {
-		calls[i] = publishCall(*v.identity.Load(), v.template.prefix(table), v.indexes[table])
+		calls[i] = publishCall(*v.identity.Load(), prefixes[i], v.indexes[table])
 	}
 	return firstError(v.redis.run(ctx, publishScript, calls))
 }

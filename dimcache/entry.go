@@ -12,11 +12,12 @@ import (
 	"github.com/dimflow/dimflow/internal/codec/jsontext"
 )
 
-func encodeEntry(row cdc.Row, stamp string) string {
+// encode needs a shape that has learnt the row's columns.
+func (s *shape) encode(row cdc.Row, stamp string) string {
 	text := append(make([]byte, 0, 2*row.Size()+len(stamp)), '{')
 	for name, v := range row.All() {
 		if !v.IsNull() {
-			text = append(jsontext.AppendString(text, strings.ToUpper(name)), ':')
+			text = append(jsontext.AppendString(text, s.spell(name)), ':')
 			text = append(jsontext.AppendString(text, v.String()), ',')
 		}
 	}
@@ -27,18 +28,40 @@ func encodeEntry(row cdc.Row, stamp string) string {
 type shape struct {
 	table  dim.Table
 	layout *cdc.Table
-	labels []string // what stands before each column's text: "NAME":"
+	labels []string          // what stands before each column's text: "NAME":"
+	spelt  map[string]string // by the name in upper case; nil unless the table is in plain HBase
 }
 
 func newShape(table dim.Table) *shape {
 	s := &shape{table: table, layout: table.Layout()}
+	if table.Family != "" {
+		s.spelt = map[string]string{}
+		for _, name := range table.SpeltColumns {
+			s.spelt[strings.ToUpper(name)] = name
+		}
+	}
 	for _, name := range table.Columns {
-		s.labels = append(s.labels, string(jsontext.AppendString(nil, name))+`:"`)
+		s.labels = append(s.labels, string(jsontext.AppendString(nil, s.spell(name)))+`:"`)
 	}
 	return s
 }
 
-// decoder packs entries into rows. It reads only what encodeEntry writes.
+// spell returns a column's name as the store's Java readers know it: its qualifier in plain HBase, or else in upper case.
+func (s *shape) spell(column string) string {
+	name := strings.ToUpper(column)
+	if s.spelt == nil {
+		return name
+	} else if spelt, known := s.spelt[name]; known {
+		return spelt
+	}
+	return strings.ToLower(name)
+}
+
+func (s *shape) lacks(column cdc.Column) bool {
+	return !slices.Contains(s.table.Columns, strings.ToUpper(column.Name))
+}
+
+// decoder packs entries into rows. It reads only what [shape.encode] writes.
 type decoder struct {
 	rows   cdc.RowBuilder
 	values []cdc.Value

@@ -84,7 +84,7 @@ func (c *core) checkColumns(ctx context.Context, t *tableState, columns []string
 	if err != nil {
 		return err
 	}
-	t.learn(table.Layout())
+	t.learn(table.Layout(), table.SpeltColumns)
 	if i := slices.IndexFunc(columns, unknown); i >= 0 {
 		return fmt.Errorf("it has no column %s, only %s", strings.ToUpper(columns[i]), strings.Join(table.Columns, ", "))
 	}

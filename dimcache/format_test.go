@@ -83,7 +83,7 @@ func FuzzEntry(f *testing.F) {
 		table.decode("{"+name+anyStamp, anyStamp, []string{id}) // Any text may be in Redis.
 
 		row := user(id, name, null, id).Row
-		entry := encodeEntry(row, anyStamp)
+		entry := newShape(users).encode(row, anyStamp)
 		same := func(got cdc.Row) { require.Equal(t, row.AppendJSON(nil), got.AppendJSON(nil)) }
 		same(table.decode(entry, anyStamp, []string{id}))
 		require.True(t, table.decode(entry, anyStamp, []string{id + "x"}).IsZero())

@@ -87,7 +87,7 @@ func (h *history) readAsJava(id string) {
 	}
 	rows, err := h.spy.Find(h.ctx, users.Name, users.Key, [][]string{{id}})
 	if assert.NoError(h.t, err) && len(rows) > 0 {
-		h.set(h.key(id), encodeEntry(rows[0], h.javaEnding))
+		h.set(h.key(id), newShape(users).encode(rows[0], h.javaEnding))
 	}
 }
 

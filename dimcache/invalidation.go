@@ -24,9 +24,10 @@ func (v *Invalidator) planInvalidation(ctx context.Context, writes []dim.Write) 
 	plan := &invalidation{keys: staleKeys{pairs: make([]string, 0, 2*len(writes)), plain: make([]string, 0, len(writes)+1)}}
 	indexed := map[*cdc.Table][]dim.Write{}
 	type keying struct {
-		columns []string
-		forms   []keyForm
-		indexed bool
+		template template
+		columns  []string
+		forms    []keyForm
+		indexed  bool
 	}
 	layouts := map[*cdc.Table]keying{}
 	var values []string
@@ -37,8 +38,12 @@ func (v *Invalidator) planInvalidation(ctx context.Context, writes []dim.Write) 
 			if !isCached(w) {
 				continue
 			}
-			k = keying{columns: keyColumns(layout), indexed: plan.addTable(v, strings.ToUpper(layout.Name))}
-			if k.forms = v.template.javaForms(layout.Name, k.columns); v.config.NoJavaReaders {
+			template, err := v.templates.of(ctx, layout.Name)
+			if err != nil {
+				return nil, err
+			}
+			k = keying{template: template, columns: keyColumns(layout), indexed: plan.addTable(v, strings.ToUpper(layout.Name), template.prefix(layout.Name))}
+			if k.forms = template.javaForms(layout.Name, k.columns); v.config.NoJavaReaders {
 				k.forms = k.forms[:1]
 			}
 			layouts[layout] = k
@@ -53,7 +58,7 @@ func (v *Invalidator) planInvalidation(ctx context.Context, writes []dim.Write) 
 		}
 	}
 	for layout, writes := range indexed {
-		if err := v.planIndexes(ctx, plan, layout, writes); err != nil {
+		if err := v.planIndexes(ctx, plan, layouts[layout].template, layout, writes); err != nil {
 			return nil, err
 		}
 	}
@@ -62,8 +67,7 @@ func (v *Invalidator) planInvalidation(ctx context.Context, writes []dim.Write) 
 
 // addTable reports whether the table has indexes. If it has none, those that
 // another writer published are withdrawn, since this write does not clear them.
-func (plan *invalidation) addTable(v *Invalidator, table string) bool {
-	prefix := v.template.prefix(table)
+func (plan *invalidation) addTable(v *Invalidator, table, prefix string) bool {
 	plan.prefixes = append(plan.prefixes, prefix)
 	if len(v.indexes[table]) == 0 {
 		plan.keys.plain = append(plan.keys.plain, publicationPrefix+prefix)
@@ -75,13 +79,13 @@ func (plan *invalidation) addTable(v *Invalidator, table string) bool {
 	return true
 }
 
-func (v *Invalidator) planIndexes(ctx context.Context, plan *invalidation, layout *cdc.Table, writes []dim.Write) error {
+func (v *Invalidator) planIndexes(ctx context.Context, plan *invalidation, template template, layout *cdc.Table, writes []dim.Write) error {
 	indexes := v.indexes[strings.ToUpper(layout.Name)]
 	stored, err := v.storedRows(ctx, layout, indexes, writes)
 	if err != nil {
 		return fmt.Errorf("dimcache: read the old values of %s: %w", layout.Name, err)
 	}
-	prefix := v.template.prefix(layout.Name)
+	prefix := template.prefix(layout.Name)
 	for _, index := range indexes {
 		columns := canonical(index.Columns)
 		name := indexName(columns)
@@ -91,7 +95,7 @@ func (v *Invalidator) planIndexes(ctx context.Context, plan *invalidation, layou
 		if v.config.NoJavaReaders {
 			continue
 		}
-		forms := v.template.javaForms(layout.Name, index.Columns)
+		forms := template.javaForms(layout.Name, index.Columns)
 		plan.keys.plain = appendKeys(plan.keys.plain, forms, distinctValues(index.Columns, writes, stored, true))
 		plan.underOldValues = appendKeys(plan.underOldValues, forms, distinctValues(index.Columns, writes, stored, false))
 	}

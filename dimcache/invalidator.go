@@ -20,7 +20,7 @@ import (
 // InvalidatorConfig configures an [Invalidator]. The zero value suits the Java
 // job's keys.
 type InvalidatorConfig struct {
-	// KeyLayout is the form of the keys. The default is [DefaultKeyLayout].
+	// KeyLayout is the form of the keys. The default is that of the store's Java job.
 	KeyLayout KeyLayout
 
 	// Indexes are the lookups by other columns than the key that may be cached.
@@ -83,13 +83,13 @@ type InvalidatorStats struct {
 // can undo deletes, and then clears all of the store's keys.
 type Invalidator struct {
 	wrapped
-	redis    *server
-	config   InvalidatorConfig
-	template template
-	indexes  map[string][]Index // by table, in upper case
-	second   *secondDeletes     // nil if off
-	cleaner  *lifeCleaner
-	roster   *roster
+	redis     *server
+	config    InvalidatorConfig
+	templates *templates
+	indexes   map[string][]Index // by table, in upper case
+	second    *secondDeletes     // nil if off
+	cleaner   *lifeCleaner
+	roster    *roster
 
 	identity    atomic.Pointer[string] // the store's, once it has been read
 	started     sync.Once
@@ -114,14 +114,14 @@ func NewInvalidator(store dim.Store, client rueidis.Client, config InvalidatorCo
 	if store == nil || client == nil {
 		return nil, errors.New("dimcache: NewInvalidator needs a store and a Redis client")
 	}
-	template, err := config.KeyLayout.parse()
+	templates, err := newTemplates(store, config.KeyLayout)
 	if err = cmp.Or(err, config.validate()); err != nil {
 		return nil, fmt.Errorf("dimcache: InvalidatorConfig: %w", err)
 	}
 	config.Logger = cmp.Or(config.Logger, slog.New(slog.DiscardHandler))
 	v := &Invalidator{
 		wrapped: store, redis: newServer(client, cmp.Or(config.RedisTimeout, 5*time.Second)),
-		config: config, template: template, indexes: map[string][]Index{}, defined: map[string][]string{},
+		config: config, templates: templates, indexes: map[string][]Index{}, defined: map[string][]string{},
 	}
 	for _, index := range config.Indexes {
 		table := strings.ToUpper(index.Table)
@@ -129,8 +129,8 @@ func NewInvalidator(store dim.Store, client rueidis.Client, config InvalidatorCo
 	}
 	var ctx context.Context
 	ctx, v.stop = context.WithCancel(context.Background())
-	v.cleaner = &lifeCleaner{redis: v.redis, lives: newLifeWatch(v.redis, config.Logger, func() {}), store: store, template: template}
-	v.roster = &roster{redis: v.redis, key: rosterPrefix + template.prefix("table"), logger: config.Logger}
+	v.cleaner = &lifeCleaner{redis: v.redis, lives: newLifeWatch(v.redis, config.Logger, func() {}), store: store, templates: templates}
+	v.roster = &roster{redis: v.redis, templates: templates, logger: config.Logger}
 	if delay := cmp.Or(config.SecondDelete, defaultSecondDelete); delay > 0 && !config.NoJavaReaders {
 		v.second = &secondDeletes{redis: v.redis, delay: delay, logger: config.Logger, open: ctx, room: maxWaitingBytes, tables: map[string]bool{}}
 	}

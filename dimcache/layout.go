@@ -9,7 +9,8 @@ import (
 )
 
 // KeyLayout is the template of a row's key in Redis. All readers and writers of
-// one cache must have the same. Empty means [DefaultKeyLayout].
+// one cache must have the same. Empty means [DefaultKeyLayout], or for a store in
+// plain HBase {table}:{value}, with the table spelt as it is there.
 //
 // It has {table} or {TABLE}, then optionally {column} or {COLUMN}, and ends
 // with {value}. A name is put in the letter case of its placeholder. For a key
@@ -56,14 +57,6 @@ func (l KeyLayout) parse() (template, error) {
 // prefix returns what all of a table's data keys start with.
 func (t template) prefix(table string) string {
 	return t.beforeTable + t.spellTable(table) + t.afterTable
-}
-
-func (t template) prefixes(tables []string) []string {
-	prefixes := make([]string, len(tables))
-	for i, table := range tables {
-		prefixes[i] = t.prefix(table)
-	}
-	return prefixes
 }
 
 // keyForm is the text that stands before each value in a key.

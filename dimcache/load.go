@@ -42,7 +42,7 @@ func (c *core) query(ctx context.Context, t *tableState, by []string, values [][
 	c.storeQueries.Add(1)
 	rows, err := c.store.Find(ctx, t.name, by, distinct.list)
 	if err == nil {
-		err = t.learnFrom(rows)
+		err = c.learnFrom(ctx, t, rows)
 	}
 	if err != nil {
 		c.storeErrors.Add(1)
@@ -68,7 +68,7 @@ func (c *core) query(ctx context.Context, t *tableState, by []string, values [][
 
 var errKeyChanged = errors.New("the table was made anew with another key")
 
-func (t *tableState) learnFrom(rows []cdc.Row) error {
+func (c *core) learnFrom(ctx context.Context, t *tableState, rows []cdc.Row) error {
 	var last *cdc.Table
 	for _, row := range rows {
 		if row.IsZero() || row.Table() == last {
@@ -78,7 +78,15 @@ func (t *tableState) learnFrom(rows []cdc.Row) error {
 		if key := keyColumns(last); len(key) > 0 && !slices.EqualFunc(key, t.key, strings.EqualFold) {
 			return cdc.Retryable(errKeyChanged)
 		}
-		t.learn(last)
+		// A row does not tell how its store spells a column.
+		var described dim.Table
+		if s := t.shape.Load(); s.table.Family != "" && slices.ContainsFunc(last.Columns, s.lacks) {
+			var err error
+			if described, err = c.store.Describe(ctx, t.name); err != nil {
+				return err
+			}
+		}
+		t.learn(last, described.SpeltColumns)
 	}
 	return nil
 }

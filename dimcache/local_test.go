@@ -98,12 +98,12 @@ func TestInProcessTier(t *testing.T) {
 	cache := openCache(t, newSQLite(t), nil, Config{})
 	cache.local = newLocalTier(limit)
 	table := stateOf(users)
-	table.forms = cache.template.javaForms(users.Name, users.Key)
+	table.forms = cache.templates.given.javaForms(users.Name, users.Key)
 	offer := func(w dim.Write, meanwhile func()) bool {
 		key := []string{w.Row.Value(0).String()}
 		_, ticket := cache.local.get(table, key)
 		meanwhile()
-		cache.local.keep(ticket, table.decode(encodeEntry(w.Row, anyStamp), anyStamp, key))
+		cache.local.keep(ticket, table.decode(newShape(users).encode(w.Row, anyStamp), anyStamp, key))
 		row, _ := cache.local.get(table, key)
 		return !row.IsZero()
 	}

@@ -62,7 +62,7 @@ func (c *core) rowResolver(t *tableState, ignoreAbsent bool) *resolver {
 	return &resolver{
 		core: c, stamp: stamp, ignoreAbsent: ignoreAbsent,
 		usable:      func(entry string, key []string) bool { return !t.decode(entry, stamp.text, key).IsZero() },
-		loadEntries: c.entryLoader(t, t.key, func(rows []cdc.Row) string { return encodeEntry(rows[0], stamp.text) }),
+		loadEntries: c.entryLoader(t, t.key, func(rows []cdc.Row) string { return t.shape.Load().encode(rows[0], stamp.text) }),
 	}
 }
 

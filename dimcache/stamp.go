@@ -16,7 +16,7 @@ import (
 //
 //	{"ID":"7","NAME":"x","#dimflow":"2 DIM_X 3q2-7wEjRWeJ"}
 //
-// No column has a name in lower case. The stamp's value is the format's version,
+// The stamp's value is the format's version,
 // what the entry belongs to (a table, or an index's epoch), and a digest of the
 // store's identity and Redis's life. Only an equal stamp makes a hit.
 const (

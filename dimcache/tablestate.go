@@ -111,12 +111,13 @@ func (c *core) describe(ctx context.Context, name string) (*tableState, error) {
 		c.storeErrors.Add(1)
 		return nil, err
 	}
-	table = dim.Table{Name: name, Columns: upperCased(table.Columns), Key: upperCased(table.Key)}
+	table.Name, table.Columns, table.Key = name, upperCased(table.Columns), upperCased(table.Key)
 	if len(table.Key) == 0 || slices.Contains(table.Layout().Key, -1) {
 		return nil, fmt.Errorf("%w: it needs a key that is among its columns", dim.ErrBadDefinition)
 	}
+	template := c.templates.learn(table)
 	t := &tableState{
-		name: name, key: table.Key, prefix: c.template.prefix(name), forms: c.template.javaForms(name, table.Key),
+		name: name, key: table.Key, prefix: template.prefix(name), forms: template.javaForms(name, table.Key),
 		loads: map[string]*batcher[[]string, []cdc.Row]{},
 	}
 	t.shape.Store(newShape(table))
@@ -131,8 +132,8 @@ func (c *core) forget(t *tableState) {
 	})
 }
 
-// learn adds the columns of layout that the table did not have.
-func (t *tableState) learn(layout *cdc.Table) {
+// learn adds the columns of layout that the table did not have, with the store's spellings if it has any.
+func (t *tableState) learn(layout *cdc.Table, spelt []string) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	table := t.shape.Load().table
@@ -143,6 +144,7 @@ func (t *tableState) learn(layout *cdc.Table) {
 		}
 	}
 	if len(table.Columns) > known {
+		table.SpeltColumns = slices.Concat(table.SpeltColumns, spelt)
 		t.shape.Store(newShape(table))
 	}
 }

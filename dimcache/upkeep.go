@@ -19,10 +19,10 @@ import (
 // It deletes the new life's entries too: this writer may have sent deletes to
 // the old primary while readers already filled the new one.
 type lifeCleaner struct {
-	redis    *server
-	lives    *lifeWatch
-	store    dim.Store
-	template template
+	redis     *server
+	lives     *lifeWatch
+	store     dim.Store
+	templates *templates
 
 	mu      sync.Mutex
 	cleared string // the note of the life that this writer knows to be clean
@@ -39,7 +39,7 @@ func (c *lifeCleaner) clean(ctx context.Context, identity string) error {
 	if err != nil {
 		return err
 	}
-	key, note := cleanLifePrefix+c.template.prefix(identity), digest(identity+" "+life.id)
+	key, note := cleanLifePrefix+c.templates.given.prefix(identity), digest(identity+" "+life.id)
 	if c.cleared == "" {
 		notes, err := c.redis.get(ctx, []string{key})
 		if err != nil {
@@ -52,7 +52,11 @@ func (c *lifeCleaner) clean(ctx context.Context, identity string) error {
 		if err != nil {
 			return fmt.Errorf("list the store's tables: %w", err)
 		}
-		if err := c.redis.clearTables(ctx, c.template.prefixes(tables)...); err != nil {
+		prefixes, err := c.templates.prefixes(ctx, tables...)
+		if err != nil {
+			return err
+		}
+		if err := c.redis.clearTables(ctx, prefixes...); err != nil {
 			return err
 		}
 		c.cleared = note
@@ -63,9 +67,9 @@ func (c *lifeCleaner) clean(ctx context.Context, identity string) error {
 // roster finds the writers of other stores that use the same keys. Each writer
 // signs a list in Redis with its store's identity, again and again.
 type roster struct {
-	redis  *server
-	key    string
-	logger *slog.Logger
+	redis     *server
+	templates *templates
+	logger    *slog.Logger
 
 	mu     sync.Mutex
 	own    []string // each identity that our store has had
@@ -89,7 +93,7 @@ func (r *roster) read(ctx context.Context, identity string, sign bool) error {
 	if !slices.Contains(r.own, identity) {
 		r.own = append(r.own, identity)
 	}
-	c := call{keys: []string{r.key}}
+	c := call{keys: []string{rosterPrefix + r.templates.usual().prefix("table")}}
 	if sign {
 		c.args = []string{identity}
 	}

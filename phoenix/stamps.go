@@ -11,6 +11,7 @@ import (
 	"github.com/dimflow/dimflow/cdc/dim"
 	"github.com/dimflow/dimflow/internal/store/avatica"
 	"github.com/dimflow/dimflow/internal/store/sqlstore"
+	"github.com/dimflow/dimflow/internal/store/storekit"
 	"github.com/dimflow/dimflow/internal/util/pause"
 )
 
@@ -52,7 +53,7 @@ type stamper struct {
 	unsupported atomic.Bool // Phoenix is older than 5.1, where a connection with a stamp cannot write
 	refused     tableSet    // tables for which Phoenix has refused a stamp
 	searched    sync.Map    // names of the tables that have no rows from the future
-	raised      sqlstore.PerFence[atomic.Int64]
+	raised      storekit.PerFence[atomic.Int64]
 
 	refreshing atomic.Bool
 	background sync.WaitGroup

@@ -142,7 +142,7 @@ func blame(rules []tableprocess.Rule, sinkTable string, inForce *ruleSet, cause 
 }
 
 func sameDefinition(a, b dim.Table) bool {
-	return a.Options == b.Options && slices.Equal(a.Key, b.Key) &&
+	return a.Options == b.Options && a.Family == b.Family && slices.Equal(a.Key, b.Key) &&
 		len(a.Columns) == len(b.Columns) && containsAll(a.Columns, b.Columns)
 }
 

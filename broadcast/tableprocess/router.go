@@ -116,9 +116,11 @@ func NewRouter(config RouterConfig) (*Router, error) {
 		if rule.Computes() {
 			d.formula += r.RuleFingerprint(rule)
 		}
+		feeders := r.Feeders(rule, config.Sources)
 		if d.Rules = append(d.Rules, rule); rule.HasStar() {
-			d.Columns = union(rule.parsed().names(r.Feeders(rule, config.Sources)...), d.Columns)
+			d.Columns = union(rule.parsed().names(feeders...), d.Columns)
 		}
+		d.SpeltColumns = rule.respell(d.SpeltColumns, feeders)
 	}
 	for i, table := range r.tables {
 		d := r.dimensions[table.Name]

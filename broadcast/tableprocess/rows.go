@@ -43,8 +43,10 @@ func parseRow(column func(name string) string) ruleRow {
 	rule := Rule{
 		SourceTable: column("source_table"), SinkTable: column("sink_table"),
 		Columns: splitItems(column("sink_columns")), Options: column("sink_extend"),
-		Where: column("sink_where"), SourceDatabase: column("source_database"),
-	}.normal()
+		Where: column("sink_where"), SourceDatabase: column("source_database"), Family: column("sink_family"),
+	}
+	rule.spelling = rule.spelt(true)
+	rule = rule.normal()
 	rule.Key = normalNames(splitNames(cmp.Or(strings.TrimSpace(column("sink_pk")), column("sink_row_key"))))
 	return ruleRow{rule, strings.ToLower(strings.TrimSpace(cmp.Or(column("operate_type"), column("source_type"))))}
 }
@@ -96,6 +98,12 @@ func (r *ruleRow) complete(siblings []ruleRow) {
 	}
 	if i := slices.IndexFunc(siblings, func(s ruleRow) bool { return s.Where != "" }); i >= 0 && r.Where == "" {
 		r.Where = siblings[i].Where
+	}
+	if i := slices.IndexFunc(siblings, func(s ruleRow) bool { return s.Family != "" }); i >= 0 {
+		r.Family = siblings[i].Family
+	}
+	if len(siblings) > 0 {
+		r.spelling = siblings[0].spelling
 	}
 	r.Columns = r.widestColumns(siblings)
 }

@@ -22,18 +22,26 @@ type Rule struct {
 
 	// SourceDatabase is source_database; none means any. In it and in SourceTable, * is a wildcard.
 	SourceDatabase string `json:",omitempty"`
+
+	// Family is sink_family: the column family in plain HBase. None means info.
+	Family string `json:",omitempty"`
+
+	spelling spelling
 }
 
 // Equal reports whether two rules have the same meaning.
 func (r Rule) Equal(other Rule) bool {
 	a, b := r.normal(), other.normal()
-	return a.Source() == b.Source() && a.SinkTable == b.SinkTable && a.Options == b.Options && a.Where == b.Where &&
+	return a.Source() == b.Source() && a.SinkTable == b.SinkTable && a.Options == b.Options && a.Where == b.Where && a.Family == b.Family &&
 		slices.Equal(a.Key, b.Key) && slices.Equal(slices.Sorted(slices.Values(a.Columns)), slices.Sorted(slices.Values(b.Columns)))
 }
 
 // String describes the rule on one line.
 func (r Rule) String() string {
 	n := r.normal()
+	if n.Family != "" && n.Family != "info" {
+		n.Options = "family (" + n.Family + ") " + n.Options
+	}
 	if n.Where != "" {
 		n.Options = "where (" + n.Where + ") " + n.Options
 	}
@@ -52,6 +60,8 @@ func (r Rule) normal() Rule {
 		Where:       strings.TrimSpace(r.Where),
 
 		SourceDatabase: strings.ToLower(bareName(r.SourceDatabase)),
+		Family:         bareName(r.Family),
+		spelling:       r.spelt(false),
 	}
 	if len(n.Key) == 0 {
 		n.Key = []string{"ID"}

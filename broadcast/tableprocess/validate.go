@@ -1,6 +1,7 @@
 package tableprocess
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -114,6 +115,8 @@ func (r Rule) difference(other Rule) string {
 		return fmt.Sprintf("sink_pk %s against %s", strings.Join(other.Key, ","), strings.Join(r.Key, ","))
 	case r.Where != other.Where:
 		return fmt.Sprintf("sink_where %q against %q", other.Where, r.Where)
+	case r.Family != other.Family:
+		return fmt.Sprintf("sink_family %q against %q", other.Family, r.Family)
 	case r.Options != other.Options:
 		return fmt.Sprintf("sink_extend %q against %q", other.Options, r.Options)
 	}
@@ -141,14 +144,12 @@ func Tables(good []Rule) []dim.Table {
 		rule = rule.normal()
 		i, known := places[rule.SinkTable]
 		if !known {
-			places[rule.SinkTable] = len(tables)
-			tables = append(tables, dim.Table{Name: rule.SinkTable, Columns: rule.parsed().names(), Key: rule.Key, Options: rule.Options})
-			continue
+			i, places[rule.SinkTable] = len(tables), len(tables)
+			tables = append(tables, dim.Table{Name: rule.SinkTable, Key: rule.Key, SpeltName: rule.spelling.table})
 		}
-		tables[i].Columns = union(tables[i].Columns, rule.parsed().names())
-		if tables[i].Options == "" {
-			tables[i].Options = rule.Options
-		}
+		t := &tables[i]
+		t.Columns, t.SpeltColumns = union(t.Columns, rule.parsed().names()), union(t.SpeltColumns, rule.spelling.columns)
+		t.Options, t.Family = cmp.Or(t.Options, rule.Options), cmp.Or(t.Family, rule.Family)
 	}
 	return tables
 }

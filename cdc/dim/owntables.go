@@ -7,7 +7,7 @@ import "strings"
 // [Store.Tables] leaves it out.
 func IsOwnTable(name string) bool {
 	switch strings.ToUpper(name) {
-	case "DIMFLOW_LEDGER", "DIMFLOW_OWNERS", "DIMFLOW_FENCES":
+	case "DIMFLOW_LEDGER", "DIMFLOW_OWNERS", "DIMFLOW_FENCES", "DIMFLOW_TABLES":
 		return true
 	}
 	return false

@@ -6,7 +6,7 @@ import (
 	"github.com/dimflow/dimflow/cdc"
 )
 
-// Table is a dimension table's definition. All its names are in upper case.
+// Table is a dimension table's definition. Its names are in upper case.
 type Table struct {
 	Name string
 
@@ -19,6 +19,16 @@ type Table struct {
 	// Options are Phoenix's table options, such as "SALT_BUCKETS=4", which
 	// count only when the table is created. Other stores ignore them.
 	Options string
+
+	// Family is the column family in plain HBase; empty means "info". Other
+	// stores ignore it, and describe their tables with none.
+	Family string
+
+	// SpeltName and SpeltColumns are the names in the letter case that plain HBase
+	// stores them in, the columns in any order. A name that is not here is in lower
+	// case there, and one that is already stored keeps its spelling.
+	SpeltName    string
+	SpeltColumns []string
 }
 
 // Layout returns a new layout for the table's rows.

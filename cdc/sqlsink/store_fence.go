@@ -14,6 +14,7 @@ import (
 	"github.com/dimflow/dimflow/cdc"
 	"github.com/dimflow/dimflow/cdc/dim"
 	"github.com/dimflow/dimflow/internal/store/sqlstore"
+	"github.com/dimflow/dimflow/internal/store/storekit"
 	"github.com/dimflow/dimflow/internal/util/pause"
 )
 
@@ -36,7 +37,7 @@ type fences struct {
 	database database
 	store    dim.Writer // of the same database
 	defined  atomic.Bool
-	raised   sqlstore.PerFence[raisedFence]
+	raised   storekit.PerFence[raisedFence]
 }
 
 type raisedFence struct {

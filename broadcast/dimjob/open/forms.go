@@ -29,7 +29,7 @@ var (
 	factRuleForms = forms{"fact-rules", ruleForms.schemes, ruleForms.text}
 	stateForms    = forms{"state", []string{"", "mysql"}, "a folder or " + mysqlForm}
 	upstreamForms = forms{"upstream", []string{"mysql"}, NoUpstream + " or " + mysqlForm}
-	storeForms    = forms{"store", []string{"sqlite", "phoenix", "mysql"}, "sqlite:FILE, phoenix://host:8765/SCHEMA or " + mysqlForm}
+	storeForms    = forms{"store", []string{"sqlite", "phoenix", "hbase", "mysql"}, "sqlite:FILE, phoenix://host:8765/SCHEMA, hbase://host:2181/namespace or " + mysqlForm}
 )
 
 // check refuses an address of any other form. A server's address with a slip in

@@ -5,7 +5,7 @@
 //	rules         a CSV file, or mysql://…/edu_config, with ?table= if it is not table_process
 //	fact rules    the same, with ?table= if it is not table_process_dwd
 //	facts         kafka://host:9092
-//	store         sqlite:FILE, phoenix://host:8765/SCHEMA or mysql://…/database
+//	store         sqlite:FILE, phoenix://host:8765/SCHEMA, hbase://zk1:2181,zk2:2181/namespace or mysql://…/database
 //	cache         redis://host:6379/0, or rediss:// for TLS
 //	upstream      mysql://user:password@host:3306, or "none"
 //	state         a folder, or mysql://…/database?name=
@@ -61,6 +61,7 @@ type Opener struct {
 
 	// These tune the parts. The opener fills in what the addresses and its other
 	// fields say. Phoenix's Timeout and PoolSize count for the SQL stores too,
+	// its Timeout and Writers for HBase,
 	// and the KeyLayout of Lookups is the default of Invalidation's.
 	MySQL        mysqlcdc.Config
 	Phoenix      phoenix.Config

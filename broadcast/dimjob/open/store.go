@@ -11,11 +11,12 @@ import (
 	_ "modernc.org/sqlite" // the driver
 
 	"github.com/dimflow/dimflow/cdc/dim"
+	"github.com/dimflow/dimflow/cdc/hbasestore"
 	"github.com/dimflow/dimflow/cdc/sqlsink"
 	"github.com/dimflow/dimflow/phoenix"
 )
 
-// Store opens the dimension tables at a sqlite:, phoenix:// or mysql:// address.
+// Store opens the dimension tables at a sqlite:, phoenix://, hbase:// or mysql:// address.
 func (o *Opener) Store(address string) (dim.Store, error) {
 	if err := storeForms.check(address); err != nil {
 		return nil, err
@@ -38,6 +39,12 @@ func (o *Opener) Store(address string) (dim.Store, error) {
 		}
 		db.SetMaxOpenConns(o.Phoenix.PoolSize)
 		return sqlsink.NewMySQLStore(db, config)
+	case "hbase":
+		store, err := hbasestore.Open(address, hbasestore.Config{Timeout: o.Phoenix.Timeout, Writers: o.Phoenix.Writers, Logger: o.Logger})
+		if err != nil {
+			return nil, invalid("store", ": %w", err)
+		}
+		return own(o, store, nil)
 	default:
 		o.Phoenix.Logger = o.Logger
 		store, err := phoenix.Open(address, o.Phoenix)

@@ -86,10 +86,10 @@ const DefaultStore = "sqlite:dim.db"
 // StoreFlags adds -store, and the flags that tune it.
 func (a *App) StoreFlags() {
 	f, config := a.Flags, &a.Open.Phoenix
-	f.StringVar(&a.At.Store, "store", DefaultStore, "the `address` of the dimension tables: sqlite:, phoenix:// or mysql://")
+	f.StringVar(&a.At.Store, "store", DefaultStore, "the `address` of the dimension tables: sqlite:, phoenix://, hbase:// or mysql://")
 	f.DurationVar(&config.Timeout, "store-timeout", 30*time.Second, "the deadline of each request to the store")
 	f.IntVar(&config.PoolSize, "store-pool", 16, "the most `connections` to the store")
-	f.IntVar(&config.Writers, "store-writers", 0, "how many `commits` a flush runs at once in Phoenix (default 4)")
+	f.IntVar(&config.Writers, "store-writers", 0, "how many `commits` a flush runs at once in Phoenix (default 4), or on each HBase server (default 2)")
 	f.DurationVar(&config.SettleTime, "store-settle", 15*time.Second, "how long to hold writes after a Phoenix commit with no answer")
 }
 
@@ -117,7 +117,8 @@ func (a *App) InvalidatorFlags() {
 
 func (a *App) cacheFlags() {
 	a.Flags.StringVar(&a.At.Cache, "cache", "", "the redis:// `address` of the cache (default none)")
-	a.Flags.TextVar(&a.Open.Lookups.KeyLayout, "cache-keys", dimcache.DefaultKeyLayout, "the `layout` of the cache's keys")
+	a.Flags.TextVar(&a.Open.Lookups.KeyLayout, "cache-keys", dimcache.KeyLayout(""),
+		"the `layout` of the cache's keys (default "+string(dimcache.DefaultKeyLayout)+", or with hbase:// {table}:{value})")
 }
 
 // list is a flag that holds comma-separated names. It trims each, and ignores empty ones.

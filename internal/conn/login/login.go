@@ -10,7 +10,7 @@ import (
 var (
 	// signs of an address, wherever they are: a scheme with a slip in it, a Go
 	// DSN, a user before host:port, or a password as JDBC and ODBC write it.
-	signs = regexp.MustCompile(`(?i)[:：]//|^\W*(jdbc|mysql|mariadb|kafka|phoenix|rediss?)([:：;]|//)|` +
+	signs = regexp.MustCompile(`(?i)[:：]//|^\W*(jdbc|mysql|mariadb|kafka|phoenix|hbase|rediss?)([:：;]|//)|` +
 		`@(tcp[46]?|unix)?\(|@[\w.-]+:\d+([/?,]|\W*$)|(^|[?&; ])\w*(password|passwd|pwd)\s*=`)
 
 	userAndPassword = regexp.MustCompile(`(?s)[:：].*@`)

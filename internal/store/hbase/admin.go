@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
@@ -68,17 +67,6 @@ func (c *Client) CreateNamespace(ctx context.Context, namespace string) error {
 func (c *Client) CreateTable(ctx context.Context, table, family string) error {
 	schema := message{}.Bytes(1, tableName(table)).Bytes(3, message{}.Text(1, family))
 	return except(c.runProcedure(ctx, "CreateTable", message{}.Bytes(1, schema)), "TableExistsException")
-}
-
-// AddFamily adds a column family, unless the table has it.
-func (c *Client) AddFamily(ctx context.Context, table, family string) error {
-	err := c.runProcedure(ctx, "AddColumn", message{}.Bytes(1, tableName(table)).Bytes(2, message{}.Text(1, family)))
-	if err != nil {
-		if families, _ := c.Families(ctx, table); slices.Contains(families, family) {
-			return nil
-		}
-	}
-	return err
 }
 
 // DropTable disables and deletes a table.

@@ -101,7 +101,11 @@ func retry(ctx context.Context, attempt func() (progress bool, err error)) error
 		if progress {
 			since, delay = time.Now(), 0
 		}
-		if !cdc.IsRetryable(err) || time.Since(since) > patience {
+		limit := patience
+		if errors.Is(err, errOpening) { // Another process's DDL is no outage, and can take longer.
+			limit *= 10
+		}
+		if !cdc.IsRetryable(err) || time.Since(since) > limit {
 			return err
 		}
 		if pause.For(ctx, delay) != nil {

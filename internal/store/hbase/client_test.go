@@ -172,11 +172,10 @@ func TestAdministration(t *testing.T) {
 	_, err := client.Mutate(ctx, table, 1, []string{"secret"}, func(_ int, m *hbase.Mutation) { m.Put("g", "x", "1") })
 	require.ErrorIs(t, err, hbase.ErrNoFamily)
 	assert.NotContains(t, err.Error(), "secret")
-	require.NoError(t, client.AddFamily(ctx, table, "g"))
-	require.NoError(t, client.AddFamily(ctx, table, "g"))
+	require.ErrorIs(t, client.Get(ctx, table, []string{"a"}, nil, "g"), hbase.ErrNoFamily)
 	families, err := client.Families(ctx, table)
 	require.NoError(t, err)
-	assert.Equal(t, []string{"f", "g"}, families)
+	assert.Equal(t, []string{"f"}, families)
 
 	for namespace, want := range map[string][]string{namespace: {"t"}, namespace + "x": nil} {
 		tables, err := client.Tables(ctx, namespace)

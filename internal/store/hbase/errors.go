@@ -17,6 +17,7 @@ var (
 	ErrNoFamily = errors.New("no such column family")
 
 	errProtocol = cdc.Retryable(errors.New("the reply is not one of HBase 2.x"))
+	errOpening  = cdc.Retryable(errors.New("is still being created or enabled"))
 	errClosed   = errors.New("the HBase client is closed")
 )
 

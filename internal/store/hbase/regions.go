@@ -14,6 +14,12 @@ import (
 
 const metaTable = "hbase:meta"
 
+// The states of a table, but for disabled and disabling.
+const (
+	tableEnabled  = 0
+	tableEnabling = 3
+)
+
 // Region is a range of a table's rows.
 type Region struct {
 	Name       string
@@ -87,14 +93,14 @@ func (c *Client) readRegions(ctx context.Context, table string) (*regionList, er
 	// The table's state is in the row of its name, and each region in a row "name,start,id".
 	name := strings.TrimPrefix(table, "default:")
 	var d protomsg.Decoder
-	exists, disabled := false, false
+	var state uint64
+	exists := false
 	s := scanner{client: c, table: metaTable, scan: Scan{Start: name, Stop: name + " ,,"}, visit: func(cells []Cell) error {
 		region := Region{Name: string(cells[0].Row)}
 		for _, cell := range cells {
 			switch string(cell.Family) + ":" + string(cell.Qualifier) {
 			case "table:state":
-				state := d.Get(cell.Value, 1).Number
-				exists, disabled = true, state == 1 || state == 2
+				exists, state = true, d.Get(cell.Value, 1).Number
 			case "info:regioninfo":
 				region.info = bytes.Clone(bytes.TrimPrefix(cell.Value, []byte(magic)))
 			case "info:server":
@@ -112,7 +118,9 @@ func (c *Client) readRegions(ctx context.Context, table string) (*regionList, er
 		return nil, err
 	case d.Malformed:
 		return nil, errProtocol
-	case disabled:
+	case state == tableEnabling:
+		return nil, fmt.Errorf("table %s %w", table, errOpening)
+	case state != tableEnabled:
 		return nil, passingf("table %s is disabled", table)
 	case !exists && len(list.regions) == 0:
 		return nil, fmt.Errorf("%w: %s", dim.ErrNoTable, table)

@@ -41,8 +41,8 @@ func (r *request) enter(region *Region) {
 	}
 }
 
-func (r *request) addGet(row string) {
-	r.inner = r.inner[:0].Text(1, row)
+func (r *request) addGet(row string, columns message) {
+	r.inner = append(r.inner[:0].Text(1, row), columns...)
 	r.add(r.action[:0].Bytes(3, r.inner))
 }
 

@@ -26,9 +26,14 @@ func (c *Client) Mutate(ctx context.Context, table string, stamp int64, rows []s
 
 // Get calls visit once with the cells of each row that exists, in any order, but
 // never for two at a time. No key may be empty or longer than [MaxRowKey].
-func (c *Client) Get(ctx context.Context, table string, rows []string, visit func(i int, cells []Cell)) error {
+// With families, it reads only those.
+func (c *Client) Get(ctx context.Context, table string, rows []string, visit func(i int, cells []Cell), families ...string) error {
+	var columns message
+	for _, family := range families {
+		columns = columns.Bytes(2, message{}.Text(1, family))
+	}
 	visited := make([]bool, len(rows))
-	b := batch{client: c, table: table, rows: rows, encode: func(r *request, i int) { r.addGet(rows[i]) }, decode: func(i int, cells []Cell) {
+	b := batch{client: c, table: table, rows: rows, encode: func(r *request, i int) { r.addGet(rows[i], columns) }, decode: func(i int, cells []Cell) {
 		if !visited[i] {
 			visited[i] = true
 			visit(i, cells)

@@ -16,6 +16,7 @@ const (
 // Scan chooses rows. Its zero value is the whole table.
 type Scan struct {
 	Start, Stop string // Stop is past the last row; empty means the table's end
+	Family      string // the only one to read, if not empty
 	Limit       int    // of rows, if not 0
 	KeysOnly    bool   // one cell a row, with no value
 	Since       int64  // only cells with this stamp or a later one
@@ -162,6 +163,9 @@ func (s *scanner) endRow() error {
 
 func (s Scan) message() message {
 	m := message{}.Text(3, s.Start).Text(4, s.Stop).Number(10, pageBytes)
+	if s.Family != "" {
+		m = m.Bytes(1, message{}.Text(1, s.Family))
+	}
 	if s.Limit == 0 {
 		m = m.Number(8, 0) // A whole table would push the readers' blocks out of the server's cache.
 	}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 
@@ -12,6 +11,7 @@ import (
 
 	"github.com/dimflow/dimflow/cdc"
 	"github.com/dimflow/dimflow/cdc/dim"
+	"github.com/dimflow/dimflow/internal/store/storekit"
 )
 
 // Apply implements [dim.Store].
@@ -101,7 +101,7 @@ func (a *application) refuse(index int, err error) {
 }
 
 func (a *application) target(ctx context.Context, layout *cdc.Table) (*target, error) {
-	wanted := tableOf(layout)
+	wanted := storekit.TableOf(layout)
 	if shape := a.remembered(wanted.Name); shape != nil && !a.fresh {
 		if t, err := newTarget(shape, wanted); err == nil {
 			return t, nil
@@ -129,17 +129,6 @@ func newTarget(shape *Shape, wanted dim.Table) (*target, error) {
 		return nil, err
 	}
 	return &target{shape: shape, columns: columns, patches: map[string]*Op{}}, nil
-}
-
-func tableOf(layout *cdc.Table) dim.Table {
-	table := dim.Table{Name: strings.ToUpper(layout.Name), Columns: make([]string, len(layout.Columns))}
-	for i, c := range layout.Columns {
-		table.Columns[i] = strings.ToUpper(c.Name)
-	}
-	for _, i := range layout.Key {
-		table.Key = append(table.Key, table.Columns[i])
-	}
-	return table
 }
 
 // spread shares writes among commits and writers. After a failure it starts no

@@ -3,11 +3,10 @@ package sqlstore
 import (
 	"errors"
 	"fmt"
-	"slices"
 	"unicode/utf8"
 
-	"github.com/dimflow/dimflow/cdc"
 	"github.com/dimflow/dimflow/cdc/dim"
+	"github.com/dimflow/dimflow/internal/store/storekit"
 )
 
 // Check implements [dim.Store].
@@ -20,7 +19,7 @@ func (s *Store) Check(w dim.Write) error {
 
 // check also applies the limits of shape, unless that is nil.
 func (s *Store) check(w dim.Write, shape *Shape) error {
-	err := checkValues(w)
+	err := storekit.CheckValues(w)
 	if err == nil {
 		err = s.dialect.Check(w)
 	}
@@ -37,24 +36,6 @@ func (s *Store) refusal(w dim.Write, cause error) error {
 	return fmt.Errorf("%s: %s refuses the row: %w", s.config.Name, w.Row.Table().Name, cause)
 }
 
-func checkValues(w dim.Write) error {
-	layout := w.Row.Table()
-	if len(layout.Key) == 0 {
-		return errors.New("its layout has no key")
-	}
-	for _, i := range layout.Key {
-		if kind := w.Row.Value(i).Kind(); kind <= cdc.KindNull {
-			return fmt.Errorf("the key column %s is %s; key the table by columns that always have a value", layout.Columns[i].Name, kind)
-		}
-	}
-	for i := range layout.Columns {
-		if !utf8.ValidString(w.Row.Value(i).String()) && sends(w, i) {
-			return fmt.Errorf("column %s is not UTF-8; correct it at the source", layout.Columns[i].Name)
-		}
-	}
-	return nil
-}
-
 // checkSizes does not leave limits to the database: MySQL may cut a long value
 // short without an error, and drops the connection for a large packet.
 func checkSizes(w dim.Write, shape *Shape) error {
@@ -63,7 +44,7 @@ func checkSizes(w dim.Write, shape *Shape) error {
 	}
 	for i, column := range w.Row.Table().Columns {
 		text := w.Row.Value(i).String()
-		if len(text) <= shape.small || !sends(w, i) {
+		if len(text) <= shape.small || !storekit.Sends(w, i) {
 			continue
 		}
 		at := shape.index(column.Name)
@@ -79,6 +60,3 @@ func checkSizes(w dim.Write, shape *Shape) error {
 	}
 	return nil
 }
-
-// sends reports whether column i counts in w: a delete sends only its key.
-func sends(w dim.Write, i int) bool { return !w.Delete || slices.Contains(w.Row.Table().Key, i) }

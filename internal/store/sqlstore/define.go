@@ -3,19 +3,16 @@ package sqlstore
 import (
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"slices"
-	"strings"
 	"sync/atomic"
 	"time"
-	"unicode"
-	"unicode/utf8"
 
 	"golang.org/x/sync/semaphore"
 
 	"github.com/dimflow/dimflow/cdc"
 	"github.com/dimflow/dimflow/cdc/dim"
+	"github.com/dimflow/dimflow/internal/store/storekit"
 )
 
 // racePolicy outlasts another process's DDL, which in Phoenix takes seconds.
@@ -60,7 +57,7 @@ func (s *Store) redefine(ctx context.Context, wanted dim.Table, cause error) (*S
 		return nil, cause
 	}
 	defined := *d.table.Load()
-	defined.Columns = append(slices.Clone(defined.Columns), without(wanted.Columns, defined.Columns)...)
+	defined.Columns = append(slices.Clone(defined.Columns), storekit.Without(wanted.Columns, defined.Columns)...)
 	defined, err := s.validate(defined)
 	if err != nil {
 		return nil, err
@@ -96,7 +93,7 @@ func (s *Store) reportDropped(ctx context.Context, earlier, wanted dim.Table) er
 	case err != nil:
 		return err
 	default:
-		dropped := without(without(wanted.Columns, columnNames(shape.Columns)), without(wanted.Columns, earlier.Columns))
+		dropped := storekit.Without(storekit.Without(wanted.Columns, columnNames(shape.Columns)), storekit.Without(wanted.Columns, earlier.Columns))
 		if len(dropped) == 0 {
 			return nil
 		}
@@ -163,7 +160,7 @@ func (s *Store) plan(ctx context.Context, table dim.Table) (*Shape, []string, er
 	if err != nil {
 		return nil, nil, err
 	}
-	missing := without(table.Columns, columnNames(shape.Columns))
+	missing := storekit.Without(table.Columns, columnNames(shape.Columns))
 	if len(missing) == 0 {
 		return shape, nil, nil
 	}
@@ -173,12 +170,7 @@ func (s *Store) plan(ctx context.Context, table dim.Table) (*Shape, []string, er
 
 // validate returns table with its names in upper case, or why it cannot be stored.
 func (s *Store) validate(table dim.Table) (dim.Table, error) {
-	// Checked first, as ToUpper would hide bytes that are not UTF-8.
-	err := checkNames(table)
-	table = upperTable(table)
-	if err == nil {
-		err = checkColumns(table)
-	}
+	table, err := storekit.Normal(table)
 	if err == nil {
 		err = s.dialect.Validate(table)
 	}
@@ -186,51 +178,4 @@ func (s *Store) validate(table dim.Table) (dim.Table, error) {
 		return table, &Fault{Class: BadDefinition, Err: err}
 	}
 	return table, nil
-}
-
-func checkNames(table dim.Table) error {
-	for _, name := range append([]string{table.Name}, table.Columns...) {
-		if err := checkName(name); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func checkName(name string) error {
-	if name == "" || !utf8.ValidString(name) || strings.ContainsFunc(name, unicode.IsControl) {
-		return fmt.Errorf("the name %q is empty, is not UTF-8, or holds a control character", name)
-	}
-	return nil
-}
-
-func checkColumns(table dim.Table) error {
-	if len(table.Key) == 0 {
-		return errors.New("the table has no key; name one or more of its columns")
-	}
-	if stray := without(table.Key, table.Columns); len(stray) > 0 {
-		return fmt.Errorf("the key column %s is not among the columns; add it to them", stray[0])
-	}
-	for _, names := range [][]string{table.Columns, table.Key} {
-		for i, name := range names {
-			if slices.Contains(names[:i], name) {
-				return fmt.Errorf("the column %s is named twice, counting any letter case; remove one", name)
-			}
-		}
-	}
-	return nil
-}
-
-func upperTable(table dim.Table) dim.Table {
-	table.Name, table.Columns, table.Key = strings.ToUpper(table.Name), slices.Clone(table.Columns), slices.Clone(table.Key)
-	for _, names := range [][]string{table.Columns, table.Key} {
-		for i, name := range names {
-			names[i] = strings.ToUpper(name)
-		}
-	}
-	return table
-}
-
-func without(names, others []string) []string {
-	return slices.DeleteFunc(slices.Clone(names), func(name string) bool { return slices.Contains(others, name) })
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/dimflow/dimflow/cdc"
 	"github.com/dimflow/dimflow/cdc/dim"
+	"github.com/dimflow/dimflow/internal/store/storekit"
 )
 
 // Config sets up a [Store].
@@ -95,7 +96,7 @@ func (s *Store) Describe(ctx context.Context, table string) (dim.Table, error) {
 
 // describe reads a table from the catalog, and remembers it.
 func (s *Store) describe(ctx context.Context, table string) (shape *Shape, err error) {
-	if checkName(table) == nil {
+	if storekit.CheckName(table) == nil {
 		err = s.bounded(ctx, func(ctx context.Context) error {
 			shape, err = s.dialect.Describe(ctx, table)
 			return err
