@@ -38,6 +38,10 @@ type Batch struct {
 	// delivered all that it held at that time, snapshots included.
 	CurrentAt time.Time
 
+	// Through, if not zero, is a time on MySQL's own clock. With this batch the
+	// source has delivered all that was committed before it, snapshots aside.
+	Through time.Time
+
 	// Lease, if not nil, ends when the source is about to lose the right to the
 	// changes delivered since the last commit, as in a Kafka rebalance. No write
 	// of them may start after that. The batches of one Claim have one lease, which

@@ -27,7 +27,8 @@ var errClosed = errors.New("the cache is closed")
 // ends. cdc.IsRetryable says whether another attempt can help.
 type Cache struct {
 	*core
-	direct bool // lookups skip Redis
+	direct bool      // lookups skip Redis
+	since  time.Time // they skip the in-process rows that were read before it
 }
 
 // core is what a Cache shares with its Direct view.

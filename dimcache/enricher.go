@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/dimflow/dimflow/cdc"
+	"github.com/dimflow/dimflow/dimcache/internal/gate"
 )
 
 // Join is a left join to a dimension table on its primary key.
@@ -32,8 +33,8 @@ type EnricherConfig struct {
 	// Joins are the chains to follow from each fact. At least one is required.
 	Joins []Join
 
-	// Wait is how long one call of Enrich waits, in all, for rows that are not
-	// there yet, as a fact can arrive before its dimension. The default is 0.
+	// Wait is how long one call waits, in all, for rows that are not there yet, where
+	// it cannot wait for the DIM job: see [Enricher.EnrichChanges]. The default is 0.
 	Wait time.Duration
 
 	// AbsentIsNull takes a join's column that a fact does not carry as NULL, for
@@ -44,6 +45,7 @@ type EnricherConfig struct {
 // Enricher adds columns of dimensions to facts. It is safe for concurrent use.
 type Enricher struct {
 	cache *Cache
+	gate  *gate.Gate
 	wait  time.Duration
 	hops  []hop
 	added []cdc.Column
@@ -70,12 +72,20 @@ func NewEnricher(cache *Cache, config EnricherConfig) (*Enricher, error) {
 	if err = errors.Join(err, checkDuration("Wait", config.Wait)); err != nil {
 		return nil, fmt.Errorf("dimcache: EnricherConfig: %w", err)
 	}
+	e.gate = gate.New(cache.store, tablesOf(config.Joins), cache.config.LoadTimeout, cache.config.Logger)
 	if !config.AbsentIsNull {
 		for _, h := range e.hops {
 			e.needs = append(e.needs, h.on...)
 		}
 	}
 	return e, nil
+}
+
+func tablesOf(joins []Join) (tables []string) {
+	for _, join := range joins {
+		tables = append(append(tables, join.Table), tablesOf(join.Then)...)
+	}
+	return tables
 }
 
 func (e *Enricher) compile(joins []Join) (hops []hop, err error) {
@@ -107,45 +117,16 @@ func (e *Enricher) compile(joins []Join) (hops []hop, err error) {
 // selected ones. These are text, or NULL where a key is NULL or has no row. Each
 // join is one batch of lookups, and chains run side by side. If a lookup fails,
 // so does the call: a failure is never passed off as an absent row.
+//
+// A bare row does not say when it was written, so it is joined with whatever the
+// store has. For the facts of a stream, use [Enricher.EnrichChanges].
 func (e *Enricher) Enrich(ctx context.Context, facts []cdc.Row) ([]cdc.Row, error) {
-	return e.start().enrich(ctx, facts)
+	return e.start(gate.Pass{}).enrich(ctx, facts)
 }
 
-// EnrichChanges is [Enricher.Enrich] for the row of each change, after [Enricher.Await].
-func (e *Enricher) EnrichChanges(ctx context.Context, facts []cdc.Change) ([]cdc.Row, error) {
-	run, err := e.after(ctx, facts)
-	if err != nil {
-		return nil, err
-	}
-	rows := make([]cdc.Row, len(facts))
-	for i := range facts {
-		rows[i] = facts[i].Row()
-	}
-	return run.enrich(ctx, rows)
-}
-
-// Await returns a function that looks up the joins' tables for these facts. It gives
-// the named columns of each primary key's row, in order, and nil where there is no row.
-func (e *Enricher) Await(ctx context.Context, facts []cdc.Change) (
-	lookUp func(ctx context.Context, table string, columns []string, keys [][]string) ([][]cdc.Value, error), err error,
-) {
-	run, err := e.after(ctx, facts)
-	if err != nil {
-		return nil, err
-	}
-	return run.lookUp, nil
-}
-
-// Ready returns what the enricher is waiting for, or nil.
-func (e *Enricher) Ready(context.Context) error { return nil }
-
-func (e *Enricher) start() *enrichment {
-	return &enrichment{Enricher: e, cache: e.cache, wait: e.wait, deadline: time.Now().Add(e.wait)}
-}
-
-// after starts the lookups for some changes.
-func (e *Enricher) after(ctx context.Context, _ []cdc.Change) (*enrichment, error) {
-	return e.start(), ctx.Err()
+func (e *Enricher) start(pass gate.Pass) *enrichment {
+	view := &Cache{core: e.cache.core, direct: e.cache.direct, since: pass.Since}
+	return &enrichment{Enricher: e, cache: view, pass: pass, deadline: time.Now().Add(e.wait)}
 }
 
 func (e *enrichment) enrich(ctx context.Context, facts []cdc.Row) ([]cdc.Row, error) {

@@ -9,14 +9,15 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/dimflow/dimflow/cdc"
+	"github.com/dimflow/dimflow/dimcache/internal/gate"
 	"github.com/dimflow/dimflow/internal/util/pause"
 )
 
 // enrichment is the lookups for one batch of facts.
 type enrichment struct {
 	*Enricher
-	cache    *Cache // the view to look up through
-	wait     time.Duration
+	cache    *Cache    // the view to look up through
+	pass     gate.Pass // zero for bare rows
 	deadline time.Time
 	values   []cdc.Value // the selected columns, fact after fact
 }
@@ -34,10 +35,11 @@ func (e *enrichment) follow(ctx context.Context, hops []hop, from []cdc.Row) err
 			if err != nil {
 				return failure("join", h.table, err)
 			}
+			types := e.pass.Types(h.table, h.selected)
 			for n, row := range rows {
 				for i, column := range h.selected {
 					if v := row.Get(column); !v.IsAbsent() {
-						e.valuesOf(n)[h.first+i] = v
+						e.valuesOf(n)[h.first+i] = types[i].Restore(v)
 					}
 				}
 			}
@@ -89,7 +91,7 @@ func (e *enrichment) lookUp(ctx context.Context, table string, columns []string,
 	}
 	found, values := make([][]cdc.Value, len(rows)), make([]cdc.Value, 0, len(rows)*len(columns))
 	var layout *cdc.Table
-	places := make([]int, len(columns))
+	places, types := make([]int, len(columns)), e.pass.Types(table, columns)
 	for n, row := range rows {
 		if row.IsZero() {
 			continue
@@ -98,7 +100,7 @@ func (e *enrichment) lookUp(ctx context.Context, table string, columns []string,
 			if row.Table() != layout {
 				places[i] = row.Table().Index(column)
 			}
-			values = append(values, cmp.Or(row.Value(places[i]), cdc.Null()))
+			values = append(values, types[i].Restore(cmp.Or(row.Value(places[i]), cdc.Null())))
 		}
 		layout, found[n] = row.Table(), values[len(values)-len(columns):]
 	}
@@ -122,7 +124,7 @@ func (e *enrichment) checkColumns(ctx context.Context, h hop) error {
 // It then looks past "absent" marks, which not every writer clears.
 func (e *enrichment) await(ctx context.Context, table string, keys [][]string) ([]cdc.Row, error) {
 	rows, err := e.cache.getMany(ctx, table, keys, false)
-	for delay := 10 * time.Millisecond; err == nil && e.wait > 0; delay = min(2*delay, 500*time.Millisecond) {
+	for delay := 10 * time.Millisecond; err == nil && e.wait > 0 && !e.pass.IsExact(table); delay = min(2*delay, 500*time.Millisecond) {
 		var late []int
 		var lateKeys [][]string
 		for i, row := range rows {

@@ -56,7 +56,7 @@ func (c *Cache) getRow(ctx context.Context, t *tableState, key []string) (row cd
 	if c.usesRedis() {
 		var ticket readTicket
 		if c.local != nil {
-			if row, ticket = c.local.get(t, key); !row.IsZero() {
+			if row, ticket = c.local.get(t, key, 0); !row.IsZero() {
 				return row, nil
 			}
 		}
@@ -96,9 +96,10 @@ func (c *Cache) getLocal(ctx context.Context, t *tableState, keys [][]string, ro
 	var positions []int
 	var rest [][]string
 	var tickets []readTicket
+	since := c.since.Sub(c.local.born)
 	for i, key := range keys {
 		var ticket readTicket
-		if rows[i], ticket = c.local.get(t, key); rows[i].IsZero() {
+		if rows[i], ticket = c.local.get(t, key, since); rows[i].IsZero() {
 			positions, rest, tickets = append(positions, i), append(rest, key), append(tickets, ticket)
 		}
 	}

@@ -3,6 +3,7 @@ package dimcache
 import (
 	"hash/maphash"
 	"sync"
+	"time"
 
 	"github.com/redis/rueidis"
 
@@ -14,7 +15,7 @@ const (
 
 	// localOverhead is what a row costs besides its own bytes: a slot in a map
 	// that may be half empty, and the allocator's rounding.
-	localOverhead = 96
+	localOverhead = 112
 )
 
 // localTier keeps parsed rows in this process until Redis's client tracking
@@ -24,13 +25,14 @@ const (
 // Rows are held by their key's hash, so a reader checks what it gets.
 type localTier struct {
 	seed       maphash.Seed
+	born       time.Time
 	shardBytes int
 	shards     [localShards]localShard
 }
 
 type localShard struct {
 	mu    sync.Mutex
-	rows  map[uint64]cdc.Row
+	rows  map[uint64]localRow
 	bytes int
 	hits  int64
 
@@ -41,30 +43,38 @@ type localShard struct {
 	_ [24]byte // fills the processor's cache line
 }
 
-// readTicket is the right to keep the row that a read is about to bring.
-type readTicket struct{ hash, version uint64 }
-
-func newLocalTier(bytes int) *localTier {
-	return &localTier{seed: maphash.MakeSeed(), shardBytes: bytes / localShards}
+type localRow struct {
+	cdc.Row
+	readAt time.Duration // from the tier's birth to the start of its read
 }
 
-// get returns the row with a key, or else the zero Row and a ticket.
-func (l *localTier) get(t *tableState, key []string) (cdc.Row, readTicket) {
+// readTicket is the right to keep the row that a read is about to bring.
+type readTicket struct {
+	hash, version uint64
+	at            time.Duration
+}
+
+func newLocalTier(bytes int) *localTier {
+	return &localTier{seed: maphash.MakeSeed(), born: time.Now(), shardBytes: bytes / localShards}
+}
+
+// get returns the row with a key if it was read since a time, or else the zero Row and a ticket.
+func (l *localTier) get(t *tableState, key []string, since time.Duration) (cdc.Row, readTicket) {
 	var buffer [128]byte
 	hash := maphash.Bytes(l.seed, t.forms[0].appendKey(buffer[:0], key))
 	layout, s := t.shape.Load().layout, &l.shards[hash%localShards]
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	row := s.rows[hash]
-	matches := row.Table() == layout
+	matches := row.Table() == layout && row.readAt >= since
 	for i := 0; matches && i < len(key); i++ {
 		matches = row.Value(layout.Key[i]).String() == key[i]
 	}
 	if !matches {
-		return cdc.Row{}, readTicket{hash, s.version}
+		return cdc.Row{}, readTicket{hash, s.version, time.Since(l.born)}
 	}
 	s.hits++
-	return row, readTicket{}
+	return row.Row, readTicket{}
 }
 
 // keep makes room by dropping rows at random, which costs a hit nothing.
@@ -87,9 +97,9 @@ func (l *localTier) keep(t readTicket, row cdc.Row) {
 		s.remove(hash)
 	}
 	if s.rows == nil {
-		s.rows = map[uint64]cdc.Row{}
+		s.rows = map[uint64]localRow{}
 	}
-	s.rows[t.hash] = row
+	s.rows[t.hash] = localRow{row, t.at}
 	s.bytes += size
 }
 

@@ -101,10 +101,10 @@ func TestInProcessTier(t *testing.T) {
 	table.forms = cache.templates.given.javaForms(users.Name, users.Key)
 	offer := func(w dim.Write, meanwhile func()) bool {
 		key := []string{w.Row.Value(0).String()}
-		_, ticket := cache.local.get(table, key)
+		_, ticket := cache.local.get(table, key, 0)
 		meanwhile()
 		cache.local.keep(ticket, table.decode(newShape(users).encode(w.Row, anyStamp), anyStamp, key))
-		row, _ := cache.local.get(table, key)
+		row, _ := cache.local.get(table, key, 0)
 		return !row.IsZero()
 	}
 	assert.False(t, offer(user("1"), func() { cache.local.drop("dim:dim_user:ID:1") }), "invalidated during its read")

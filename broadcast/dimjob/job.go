@@ -85,10 +85,12 @@ func (j *Job) newWriter(tenure *tenure, shown *shownDatabases) (*writer, error) 
 	}
 	w.widener, w.duplicates = &widener{books: j.books, stats: j.stats}, &duplicates{logger: config.Logger, seed: maphash.MakeSeed()}
 	w.debts.reset()
+	watched := func() bool { return config.Watcher != nil && j.healing.Status().Unwatched == nil }
+	w.herald = &herald{books: j.books, types: &columnTypes{ledger: j.books.ledger}, watched: watched}
 	w.events = &tableEvents{
 		books: j.books, debts: w.debts, shards: w.shards, sink: sink, duplicates: w.duplicates, sawStart: map[string]bool{},
 		backfills: &backfills{logger: config.Logger, stats: sink.Stats, open: map[[2]string]backfill{}},
-		watched:   func() bool { return config.Watcher != nil && j.healing.Status().Unwatched == nil },
+		watched:   watched,
 	}
 	w.rows, err = newRowRouter(j.rules, config.Workers, j.books, j.stats)
 	return w, err
@@ -162,6 +164,9 @@ func (j *Job) finish(ctx context.Context) error {
 	// A position that is not published only looks like a small gap, were Kafka to forget its own.
 	last, cancel := context.WithTimeout(j.writer.tenure.writing(context.WithoutCancel(ctx)), 5*time.Second)
 	defer cancel()
+	if j.stats.ended.Load() {
+		j.writer.tenure.tracker.End()
+	}
 	_ = j.writer.publish(last, time.Now().Add(time.Hour))
 	if !j.stats.ended.Load() {
 		return nil

@@ -20,6 +20,11 @@ func (s Stats) Measure(r measure.Report) {
 
 func reportStream(r measure.Report, s Stats) {
 	r.Gauge("lag_seconds", "Age of the newest change at its commit, or 0 if the source has since had no more.", s.Lag.Seconds())
+	behind := r.Gauges("behind_mysql_seconds", "Time since the moment in MySQL up to which all is stored; absent unless the job reads or watches MySQL.")
+	if !s.CompleteThrough.IsZero() {
+		behind(s.BehindMySQL.Seconds())
+	}
+	r.Gauge("producer_silent_seconds", "How long the topic has failed to bring a change that MySQL made to a rule's table; 0 under 10 s.", s.ProducerSilent.Seconds())
 
 	skipped := r.Counters("skipped_total", "Messages or binlog events that were left out on purpose.", "reason")
 	skipped(float64(s.SkippedNoRule), "no_rule")

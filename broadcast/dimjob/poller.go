@@ -28,6 +28,7 @@ type poller struct {
 	rules  func() (*ruleSet, time.Time)
 	onLoss func()
 	lost   bool
+	silent bool // the producer, when last asked
 }
 
 func (p *poller) run(ctx context.Context) {
@@ -42,7 +43,19 @@ func (p *poller) run(ctx context.Context) {
 			}
 		}
 		p.tracker.Observe(p.books.ledger.View(), time.Now(), rulesCurrentAt)
+		p.reportProducer()
 	}
+}
+
+func (p *poller) reportProducer() {
+	through, silence := p.tracker.Freshness()
+	switch silent := silence > 0; {
+	case silent && !p.silent:
+		p.books.Logger.Warn("the rules' tables change in MySQL, but the topic stays silent: check its producer, such as Maxwell", "complete_through", through)
+	case !silent && p.silent:
+		p.books.Logger.Info("the topic's producer is no longer silent")
+	}
+	p.silent = silence > 0
 }
 
 func (p *poller) poll(ctx context.Context, set *ruleSet, whole bool) error {

@@ -70,6 +70,16 @@ type Stats struct {
 	// Lag is how old the newest change was when it was committed, or zero if the
 	// source has since been seen to have no more.
 	Lag time.Duration
+
+	// CompleteThrough is a time on MySQL's clock: the instance has stored all that was
+	// committed before it. BehindMySQL is the time since, which is a few seconds also
+	// while the database is quiet. Both are zero unless the job reads MySQL or watches it.
+	CompleteThrough time.Time
+	BehindMySQL     time.Duration
+
+	// ProducerSilent is how long the topic has failed to bring a change that MySQL made
+	// to a rule's table, or zero if that is under 10 s. The instance with partition 0 knows it.
+	ProducerSilent time.Duration
 }
 
 // Debt is a check of a dimension against MySQL that is owed.
@@ -88,6 +98,9 @@ func (j *Job) Stats() Stats {
 	stats.BadRules, stats.Unmatched = slices.Concat(stats.BadRules, healing.BadRules), slices.Clone(healing.Unmatched)
 	stats.Healed, stats.Distrusted, stats.Unwatched = healing.Healed, healing.Distrusted, healing.Unwatched
 	stats.Store = j.storeStats()
+	if stats.CompleteThrough, stats.ProducerSilent = j.healing.Tracker.Freshness(); !stats.CompleteThrough.IsZero() {
+		stats.BehindMySQL = max(0, time.Since(stats.CompleteThrough))
+	}
 	stats.SkippedNoRule, stats.SkippedDatabase = c.skippedNoRule.Load(), c.skippedDatabase.Load()
 	stats.SkippedByStep = c.skippedByStep.Load()
 	if version, _ := j.rules.Load(); version.Number > 0 {

@@ -10,6 +10,8 @@ import (
 	"github.com/dimflow/dimflow/broadcast/tableprocess"
 	"github.com/dimflow/dimflow/cdc"
 	"github.com/dimflow/dimflow/cdc/dim"
+	"github.com/dimflow/dimflow/internal/store/ledgertable"
+	"github.com/dimflow/dimflow/internal/util/pause"
 )
 
 // writer is the job's sink. It takes a batch to the store, and ends each flush
@@ -27,6 +29,7 @@ type writer struct {
 
 	widener    *widener
 	duplicates *duplicates
+	herald     *herald
 }
 
 // Write is never called, as Run gives whole batches to write.
@@ -43,6 +46,9 @@ func (w *writer) write(ctx context.Context, batch cdc.Batch) error {
 	}
 	if w.duplicates.forgetIfOver(); err == nil && (fresh || v.Value != w.registry.last) {
 		err = w.adopt(ctx, v.Value, claim)
+	}
+	if err == nil && w.tenure.tracker.Replays() {
+		err = w.warnOfReplay(ctx)
 	}
 	if err != nil {
 		return revoked(err)
@@ -71,6 +77,14 @@ func (w *writer) write(ctx context.Context, batch cdc.Batch) error {
 	}
 }
 
+// warnOfReplay takes back what joins were promised, and gives them time to notice, before any row goes back to an older value.
+func (w *writer) warnOfReplay(ctx context.Context) error {
+	if err := w.publish(ctx, time.Now()); err != nil {
+		return err
+	}
+	return pause.For(ctx, ledgertable.Notice)
+}
+
 // revoked has Run read on after a fence has stopped a write, as it does after a lease has.
 func revoked(err error) error {
 	if errors.Is(err, dim.ErrFenced) {
@@ -91,6 +105,7 @@ func (w *writer) adopt(ctx context.Context, set *ruleSet, claim *cdc.Claim) erro
 	if err := w.registry.record(ctx, set, claim); err != nil {
 		return err
 	}
+	w.herald.begin(set, claim)
 	w.tenure.startHealing()
 	return nil
 }
@@ -102,6 +117,8 @@ func (w *writer) writeRows(ctx context.Context, v version, claim *cdc.Claim, cha
 	if err := w.feeds.prepare(ctx, v.Value, claim, changes); err != nil || len(changes) == 0 {
 		return err
 	}
+	w.herald.types.sample(changes)
+	w.tenure.tracker.Stamp(changes, v.Value.Router.Wants)
 	routed, counts, err := w.rows.route(ctx, v, changes)
 	defer clear(routed) // It would keep the batch's memory alive.
 	if err = rejects.Collect(err); err != nil {
@@ -161,11 +178,13 @@ func (w *writer) Flush(ctx context.Context) error {
 func (w *writer) publish(ctx context.Context, now time.Time) error {
 	v, tracker := w.books.ledger.View(), w.tenure.tracker
 	edit := w.debts.edit(v, tracker.HasPassed)
+	tracker.Equip(w.herald.means())
 	position, written := tracker.Entry(v, now)
-	if err := w.books.write(ctx, ledger.Edit{Put: slices.Concat(edit.Put, position), Remove: edit.Remove}); err != nil {
+	if err := w.books.write(ctx, ledger.Edit{Put: slices.Concat(edit.Put, w.herald.types.entries(), position), Remove: edit.Remove}); err != nil {
 		return err
 	}
 	written()
+	w.herald.types.written()
 	w.debts.reset()
 	return nil
 }

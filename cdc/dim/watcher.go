@@ -25,6 +25,10 @@ type Sighting struct {
 	// Bookmark returns the place after these changes. Call it only during report.
 	Bookmark func() ([]byte, error)
 
-	// CurrentAt is as in [cdc.Batch].
-	CurrentAt time.Time
+	// Latest has, in the log's order, the last row change of each wanted table that
+	// has changed. Each has only its table's names, a Time and a Binlog.XID.
+	Latest []cdc.Change
+
+	// CurrentAt and Through are as in [cdc.Batch].
+	CurrentAt, Through time.Time
 }

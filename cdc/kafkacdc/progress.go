@@ -230,6 +230,17 @@ func (p *progress) backlog() bool {
 	return false
 }
 
+// length is the sum of the topic's ends, as far as fetches and checks have shown them.
+func (p *progress) length(checked offsets) (sum int64) {
+	for id, end := range checked {
+		if part := p.owned[id]; part != nil {
+			end = max(end, part.end)
+		}
+		sum += end
+	}
+	return sum
+}
+
 func (p *progress) lag() (lag int64) {
 	for _, part := range p.owned {
 		if part.placed {

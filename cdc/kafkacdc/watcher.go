@@ -12,7 +12,10 @@ import (
 	"github.com/dimflow/dimflow/internal/util/pause"
 )
 
-const watchInterval = time.Second
+const (
+	watchInterval  = time.Second
+	glanceInterval = 100 * time.Millisecond
+)
 
 // watcher asks Kafka for the topic's ends. franz-go retries fetches in silence,
 // so this is what notices an outage, and what keeps the lag true while the
@@ -26,11 +29,14 @@ type watcher struct {
 	missing  missingTopic
 	topicIDs map[string]kadm.TopicID
 	stalled  offsets // the partitions that were short of their ends at the last check
+
+	length int64     // of all partitions
+	grewAt time.Time // when that last changed
 }
 
 // run checks until ctx or the stream ends, and calls found after each good check.
 func (w *watcher) run(ctx context.Context, found func()) {
-	for ; ctx.Err() == nil; _ = pause.For(ctx, watchInterval) {
+	for ; ctx.Err() == nil; w.rest(ctx) {
 		err := w.kafka.request(ctx, "reach Kafka", func(ctx context.Context) error {
 			err := w.check(ctx)
 			w.state.update(func() { w.state.stats.Reachable = err == nil })
@@ -44,6 +50,36 @@ func (w *watcher) run(ctx context.Context, found func()) {
 		}
 		found()
 	}
+}
+
+// rest waits for the next check. While records flow it asks for the ends more often, if the
+// reader keeps receipts: that one tells others how far it has come, and they are waiting.
+func (w *watcher) rest(ctx context.Context) {
+	for until := time.Now().Add(watchInterval); time.Now().Before(until) && pause.For(ctx, glanceInterval) == nil; {
+		var awaited bool
+		w.state.view(func() {
+			if length := w.state.progress.length(w.state.partitions); length != w.length {
+				w.length, w.grewAt = length, time.Now()
+			}
+			awaited = w.state.receipts && !w.once && w.state.stats.Reachable
+		})
+		if awaited && time.Since(w.grewAt) < 2*watchInterval {
+			w.glance(ctx)
+		}
+	}
+}
+
+// glance leaves failures, and new partitions, to the next check.
+func (w *watcher) glance(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, watchInterval)
+	defer cancel()
+	asked := time.Now()
+	ends, err := w.kafka.list(ctx, w.kafka.admin.ListCommittedOffsets)
+	w.state.update(func() {
+		if err == nil && len(ends) == w.state.progress.total {
+			w.state.progress.observe(topicEnds{asked, ends}, false)
+		}
+	})
 }
 
 func (w *watcher) check(ctx context.Context) error {

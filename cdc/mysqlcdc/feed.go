@@ -33,6 +33,7 @@ type block struct {
 	decoding     parallel.Task[*rowWorker]
 	decoded      decodedRows
 	findings     map[int]*findings // by index in transactions
+	latest       latestChanges     // for a watcher
 	err          error
 }
 
@@ -59,6 +60,7 @@ type feed struct {
 
 	cursor    binlog.Cursor
 	block     *block
+	changed   latestChanges // by the open transaction, for a watcher
 	prepared  preparedSet
 	evictions []time.Time // when another reader took our server id
 }
@@ -116,6 +118,7 @@ func (f *feed) read(ctx context.Context) (connected bool, err error) {
 		if err := f.surveyor.connect(ctx, c); err != nil {
 			return err
 		}
+		f.changed = nil
 		options := f.options
 		options.Observe = f.observe
 		reader, err := binlog.Open(c, f.cursor, options)
@@ -166,6 +169,9 @@ func (f *feed) observe(e *binlog.Event, table *mysqlrows.TableMap) {
 	if f.surveyor.inForce {
 		f.surveyor.observe(e, table)
 	}
+	if f.watching && table != nil && f.filter.captures(table.Database, table.Table) {
+		f.changed.note(tableChange{name: name{table.Database, table.Table}, time: e.Time})
+	}
 }
 
 func (f *feed) accept(ctx context.Context, read *binlog.Transaction) (err error) {
@@ -179,7 +185,8 @@ func (f *feed) accept(ctx context.Context, read *binlog.Transaction) (err error)
 		return err
 	}
 	tx := read.Take()
-	if tx.Step != 0 {
+	isXA := tx.Step != 0
+	if isXA {
 		xa := tx // Only this copy goes to the heap.
 		if err := f.settleXA(ctx, &xa); err != nil {
 			return err
@@ -191,6 +198,13 @@ func (f *feed) accept(ctx context.Context, read *binlog.Transaction) (err error)
 		f.received.Add(1)
 	}
 	b := f.block
+	for _, c := range f.changed {
+		// The rows of an XA transaction come before it is known to commit.
+		if c.xid = tx.XID; !isXA {
+			b.latest.note(c)
+		}
+	}
+	f.changed = f.changed[:0]
 	b.memory = tx.Events.MoveTo(b.memory)
 	if found != nil {
 		if b.findings == nil {
@@ -229,7 +243,7 @@ func (f *feed) recycle(b *block) {
 	clear(b.transactions)
 	clear(b.findings)
 	b.decoded.reset()
-	b.transactions, b.memory = b.transactions[:0], b.memory[:0]
+	b.transactions, b.memory, b.latest = b.transactions[:0], b.memory[:0], b.latest[:0]
 	select {
 	case f.spares <- b:
 	default:

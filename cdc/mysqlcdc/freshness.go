@@ -22,14 +22,16 @@ var errOtherServer = cdc.Retryable(errors.New("the address leads to another serv
 // position has delivered all that was committed by then.
 type logEnd struct {
 	binlog.Position
-	time time.Time
-	err  error
+	time  time.Time
+	clock time.Time // the server's, just before
+	err   error
 }
 
 // freshness knows up to what time the stream has delivered everything.
 type freshness struct {
 	ahead     []logEnd  // not yet reached
 	reached   time.Time // of the newest that was
+	through   time.Time // the same, on the server's clock
 	idleSince time.Time // since when no snapshot is pending; zero while one is
 	announced time.Time // the last CurrentAt
 	err       error
@@ -44,7 +46,7 @@ func (f *freshness) add(end logEnd) {
 func (f *freshness) pass(at binlog.Position) {
 	for i, end := range slices.Backward(f.ahead) {
 		if at.Reached(end.Position) {
-			f.reached, f.ahead = end.time, slices.Delete(f.ahead, 0, i+1)
+			f.reached, f.through, f.ahead = end.time, end.clock, slices.Delete(f.ahead, 0, i+1)
 			return
 		}
 	}
@@ -87,7 +89,9 @@ func (p endPoller) run(ctx context.Context, f *feed) {
 					return errOtherServer
 				}
 				end.time = time.Now()
-				end.Position, err = binlog.End(c)
+				if end.clock, err = binlog.Time(c); err == nil {
+					end.Position, err = binlog.End(c)
+				}
 				return err
 			})
 		})

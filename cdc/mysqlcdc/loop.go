@@ -247,6 +247,7 @@ func (l *loop) take(backlog bool) cdc.Batch {
 		l.out.Reached = []cdc.Position{positionOf(l.stream.horizon)}
 	}
 	batch := l.out.take(backlog)
+	batch.Through = l.freshness.through
 	if !l.snapshots.isIdle() {
 		batch.CurrentAt = time.Time{} // A snapshot has come up since.
 	}

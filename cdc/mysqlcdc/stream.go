@@ -22,6 +22,7 @@ type stream struct {
 	index    int    // in block, of the transaction being read
 	firstOut int    // where that one's changes begin in the batch
 	decoder  txDecoder
+	latest   latestChanges // since a watcher last took them
 }
 
 func newStream(from resumePoint, decoder txDecoder) *stream {
@@ -58,6 +59,9 @@ func (s *stream) read(out *batcher) error {
 	}
 	if s.block.err != nil {
 		return s.block.err
+	}
+	for _, c := range s.block.latest {
+		s.latest.note(c)
 	}
 	s.block, s.index, s.synced = nil, 0, true
 	return nil

@@ -87,7 +87,8 @@ func (w *watch) follow(ctx context.Context, source *Source) (err error) {
 		if err != nil {
 			return err
 		}
-		sighting.Changes, sighting.CurrentAt = batch.Changes, batch.CurrentAt
+		sighting.Changes, sighting.CurrentAt, sighting.Through = batch.Changes, batch.CurrentAt, batch.Through
+		sighting.Latest = source.reader.stream.latest.take(w.tables)
 	}
 	return w.reportErr
 }

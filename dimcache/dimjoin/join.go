@@ -118,13 +118,7 @@ func (j *Join) join(ctx context.Context, changes []cdc.Change) error {
 		}
 		return j.joiner.join(ctx, j.facts, j.lookups.find)
 	}
-	err := j.config.Retry.Do(ctx, j.config.Logger, "look up dimensions", func() error {
-		lookUp, err := j.enricher.Await(ctx, j.facts)
-		if err != nil {
-			return err
-		}
-		return attempt(lookUp)
-	})
+	err := j.config.Retry.Do(ctx, j.config.Logger, "look up dimensions", func() error { return j.enricher.Await(ctx, j.facts, attempt) })
 	if err == nil {
 		j.stats.set(j.joiner.counts)
 	}

@@ -136,9 +136,20 @@ func (p *payer) payDimension(ctx context.Context, name string, debts []ledger.De
 		p.holdBack(debts, afterUndecided)
 		p.Logger.Warn("rows that may be extra were left, as they may be of a table that the upstream does not reach or the stream has not shown: "+
 			"give an upstream that reaches every feeder, and name their databases", "table", name, "out_of_reach", strings.Join(table.Lacks, ","))
-		return nil
+		return p.write(ctx, p.filled(debts, feeders, reached))
 	}
 	return p.write(ctx, p.receipt(c, debts, reached))
+}
+
+// filled notes that no rows are missing, though some may be extra, so that joins need wait no longer.
+func (p *payer) filled(debts []ledger.Debt, feeders []ledger.Feeder, reached func(string) bool) (edit ledger.Edit) {
+	for _, d := range debts {
+		if d, open := ledger.Get(p.Ledger.View(), d); open {
+			d.Filled = slices.Concat(d.Filled, slices.DeleteFunc(d.Awaits(feeders), func(name string) bool { return !reached(name) || slices.Contains(d.Filled, name) }))
+			edit.Put = append(edit.Put, d)
+		}
+	}
+	return edit
 }
 
 // receipt removes the debts, but for what another job must do, and the rows that could not be stored.

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/dimflow/dimflow/broadcast/dimjob/internal/ledger"
+	"github.com/dimflow/dimflow/cdc"
 	"github.com/dimflow/dimflow/cdc/dim"
 	"github.com/dimflow/dimflow/internal/util/pause"
 )
@@ -80,12 +81,13 @@ func (w *watch) await(ctx context.Context, at time.Time) {
 func (w *watch) record(ctx context.Context, s dim.Sighting) error {
 	v, router := w.Ledger.View(), w.Router()
 	shown := v.Databases(w.claim.Job)
+	isOurs := func(t *cdc.Table) bool { return w.Named || len(shown) == 0 || slices.Contains(shown, t.Database) }
 	var edit ledger.Edit
 	for i := range s.Changes {
 		c := &s.Changes[i]
 		debts, marks := ledger.ForUnlogged(v, router, c)
 		edit.Put = append(edit.Put, marks...)
-		if w.Named || len(shown) == 0 || slices.Contains(shown, c.Table.Database) {
+		if isOurs(c.Table) {
 			for _, d := range debts {
 				edit.Put = append(edit.Put, d)
 			}
@@ -95,6 +97,17 @@ func (w *watch) record(ctx context.Context, s dim.Sighting) error {
 	if err := w.write(ctx, edit); err != nil {
 		return err
 	}
+	var awaited []ledger.Awaited
+	for _, c := range s.Latest {
+		a := ledger.Awaited{Stamp: ledger.Stamp{Time: c.Time, XID: c.Binlog.XID}}
+		for _, rule := range router.Rules(c.Table.Database, c.Table.Name) {
+			a.Dimensions = append(a.Dimensions, rule.SinkTable)
+		}
+		if isOurs(c.Table) {
+			awaited = append(awaited, a)
+		}
+	}
+	w.Tracker.Sighted(awaited, s.Through, time.Now())
 	if len(edit.Put) > 0 || time.Since(w.savedAt) > bookmarkInterval || w.finishing() {
 		bookmark, err := s.Bookmark()
 		if err == nil {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/dimflow/dimflow/broadcast/tableprocess"
 	"github.com/dimflow/dimflow/cdc"
+	"github.com/dimflow/dimflow/internal/store/ledgertable"
 )
 
 // Entry is a row of the ledger. Its ID starts with its kind, and the kinds that
@@ -16,7 +17,7 @@ import (
 type Entry interface{ id() string }
 
 var kinds = map[string]func([]byte) (Entry, error){
-	"rule": parse[Rule], "feeder": parse[Feeder], "database": parse[Database],
+	"rule": parse[Rule], "feeder": parse[Feeder], "database": parse[Database], "columns": parse[Columns],
 	"~debt": parse[Debt], "~unlogged": parse[Unlogged], "~position": parse[Position], "~revision": parse[revision],
 }
 
@@ -58,6 +59,11 @@ func FeederOf(rule tableprocess.Rule, source *cdc.Table) Feeder {
 }
 
 func (f Feeder) id() string { return "feeder/" + f.Dimension + "/" + f.Name() }
+
+// Columns has the types of what a feeder puts in its dimension.
+type Columns ledgertable.Columns
+
+func (c Columns) id() string { return "columns/" + c.Dimension + "/" + c.Feeder }
 
 // Database is one that a job's stream has shown.
 type Database struct{ Job, Name string }
@@ -153,6 +159,11 @@ type Position struct {
 
 	// Passed are the debts whose causes all of Owned have passed.
 	Passed []string `json:",omitempty"`
+
+	ledgertable.Progress
+
+	// Producer is set by the instance that has the first part of a topic.
+	Producer Producer `json:",omitzero"`
 }
 
 func (p Position) id() string { return fmt.Sprintf("~position/%s/%d/%d", p.Job, p.Owned[0], p.Slot) }
@@ -186,6 +197,33 @@ type Part struct {
 
 	// Witnesses are the last rows written, the newest last.
 	Witnesses []Witness `json:",omitempty"`
+
+	// Last has the latest time of the changes that a topic has brought, and the last one's XID.
+	Last Stamp `json:",omitzero"`
+}
+
+// Stamp is what a message and the upstream's log both tell of a change.
+type Stamp struct {
+	Time time.Time // in whole seconds
+	XID  uint64    `json:",omitempty"`
+}
+
+// Producer is how far the program that feeds a topic has come.
+type Producer struct {
+	// Sent is a time on MySQL's clock. The topic has all that was committed before it.
+	Sent time.Time `json:",omitzero"`
+
+	// Awaited is the last change in the upstream's log, if the topic has yet to bring it.
+	Awaited *Awaited `json:",omitempty"`
+
+	// SharesXIDs says that the topic's messages have been seen to have the upstream's XIDs.
+	SharesXIDs bool `json:",omitempty"`
+}
+
+// Awaited is a change to a table that feeds some dimensions.
+type Awaited struct {
+	Stamp
+	Dimensions []string
 }
 
 // Witness is a row that the stream has written. An upstream that lacks it is not the stream's, or is behind.

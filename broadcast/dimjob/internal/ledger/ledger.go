@@ -14,7 +14,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"strings"
 	"sync/atomic"
 
 	"golang.org/x/sync/semaphore"
@@ -23,12 +22,7 @@ import (
 	"github.com/dimflow/dimflow/internal/store/ledgertable"
 )
 
-const (
-	page = 2000
-
-	// Bookmarks are large, and sort before the entries so that no scan reads them.
-	bookmarkPrefix, firstEntry, firstVolatile = "!bookmark/", "#", "~"
-)
+const bookmarkPrefix, firstEntry, firstVolatile = "!bookmark/", ledgertable.FirstEntry, ledgertable.FirstVolatile
 
 // Ledger reads and writes one store's ledger. It is safe for concurrent use, and
 // each method makes one attempt.
@@ -90,21 +84,7 @@ func (l *Ledger) read(ctx context.Context, from string) error {
 
 func (l *Ledger) scan(ctx context.Context, after string, old *View) (*View, error) {
 	v := &View{lasting: map[string]record{}, volatile: map[string]record{}}
-	for {
-		rows, err := l.store.Scan(ctx, ledgertable.Table.Name, []string{after}, page)
-		if err != nil {
-			return nil, err
-		}
-		for _, row := range rows {
-			after = strings.Clone(row.Get("ID").String())
-			if err := v.take(after, row.Get("ENTRY").String(), old); err != nil {
-				return nil, fmt.Errorf("the entry %q of %s is damaged: delete that row", after, ledgertable.Table.Name)
-			}
-		}
-		if len(rows) < page {
-			return v, nil
-		}
-	}
+	return v, ledgertable.Scan(ctx, l.store, after, func(id, text string) error { return v.take(id, text, old) })
 }
 
 func parse[T Entry](text []byte) (Entry, error) {

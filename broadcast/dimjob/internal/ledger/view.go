@@ -128,3 +128,13 @@ func (v *View) Parts(claim *cdc.Claim) map[int32]Part {
 	}
 	return parts
 }
+
+// Leader returns the latest entry of an instance that had the first part of a claim's stream, or the zero one.
+func (v *View) Leader(claim *cdc.Claim) (leader Position) {
+	for _, p := range v.Positions() {
+		if p.Job == claim.Job && p.Owned[0] == 0 && p.Parts[0].Flushes > leader.Parts[0].Flushes {
+			leader = p
+		}
+	}
+	return leader
+}

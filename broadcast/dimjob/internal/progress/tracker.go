@@ -19,9 +19,11 @@ import (
 const (
 	maxWitnesses = 4
 
-	// idleInterval is the least time between two entries that tell only of a new
-	// position. Writing each would never end where the store's own log is the source.
-	idleInterval = time.Second
+	// These are the least times between two entries when no row was written. A topic's
+	// position is told promptly, as joins wait for it. A binlog's is told with MySQL's time,
+	// which comes once a second: writing each would never end where the store is in that MySQL.
+	promptInterval = 50 * time.Millisecond
+	idleInterval   = 800 * time.Millisecond
 )
 
 // Tracker is safe for concurrent use. Begin comes before Read.
@@ -37,6 +39,11 @@ type Tracker struct {
 	receipt     uint64
 	urgent      bool // the entry must be written before the next commit
 	moved       bool
+
+	freshness freshness
+	means     Means
+	through   time.Time // as last written
+	replays   bool
 
 	read, committed reading
 	seen            map[string]time.Time // when each debt first was
@@ -69,8 +76,10 @@ func (t *Tracker) Begin(claim cdc.Claim, v *ledger.View) (loss *Loss) {
 	t.claim, t.parts = claim, map[int32]ledger.Part{}
 	t.published, t.urgent, t.read, t.committed = [2]uint64{}, true, reading{}, reading{}
 	t.seen, t.passed = map[string]time.Time{}, map[string]bool{}
+	t.replays = false
 	for _, part := range claim.Parts {
 		last, wasKnown := known[part.Index]
+		t.replays = t.replays || claim.Job != "" && last.Next != part.Start && len(v.Positions()) > 0
 		flushes, ours := parseReceipt(part.Receipt)
 		t.flushes = max(t.flushes, last.Flushes, flushes)
 		var found *Loss
@@ -89,9 +98,10 @@ func (t *Tracker) Begin(claim cdc.Claim, v *ledger.View) (loss *Loss) {
 		if found != nil && (loss == nil || loss.Doubtful || found.InStream) {
 			loss = found
 		}
-		t.parts[part.Index] = ledger.Part{Next: part.Start, Witnesses: last.Witnesses}
+		t.parts[part.Index] = ledger.Part{Next: part.Start, Witnesses: last.Witnesses, Last: last.Last}
 	}
 	t.flushes++
+	t.freshness = newFreshness(&claim, t.flushes, v, time.Now())
 	return loss
 }
 
@@ -148,6 +158,7 @@ func (t *Tracker) Read(batch *cdc.Batch, wrote bool) {
 			t.parts[index] = part
 		}
 	}
+	t.freshness.read(batch)
 	if batch.CurrentAt.After(t.read.currentAt) {
 		t.read.currentAt = batch.CurrentAt
 	}
@@ -188,11 +199,25 @@ func (t *Tracker) Witnesses(v *ledger.View) (all []ledger.Witness) {
 func (t *Tracker) Entry(v *ledger.View, now time.Time) (entries []ledger.Entry, written func()) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.claim.Job == "" || len(t.claim.Parts) == 0 || !t.urgent && (!t.moved || now.Sub(t.publishedAt) < idleInterval) {
+	if len(t.claim.Parts) == 0 {
+		return nil, func() {}
+	}
+	f := &t.freshness
+	t.moved = f.advance(v, t.parts, t.read.currentAt, now) || t.moved
+	t.urgent = f.equip(t.means) || t.urgent
+	through, waited, news := f.told.Through, now.Sub(t.publishedAt), t.urgent || t.moved
+	if t.claim.Job == "" {
+		return nil, func() { t.mu.Lock(); defer t.mu.Unlock(); t.through = through }
+	}
+	prompt := t.moved && !t.claim.Direct && waited >= promptInterval
+	if !t.urgent && !prompt && (waited < idleInterval || !t.moved && through.Equal(t.through) && len(f.producer.awaited) == 0) {
 		return nil, func() {}
 	}
 	t.flushes++
 	entry, flushes := t.position(t.slot), t.flushes
+	if entry.Progress = f.told; f.leads() {
+		entry.Producer = f.producer.state()
+	}
 	old, _ := ledger.Get(v, entry)
 	entry.Parts = map[int32]ledger.Part{}
 	maps.Copy(entry.Parts, old.Under(&t.claim).Parts) // Their new owners may not have written yet.
@@ -207,7 +232,10 @@ func (t *Tracker) Entry(v *ledger.View, now time.Time) (entries []ledger.Entry, 
 	return []ledger.Entry{entry}, func() {
 		t.mu.Lock()
 		defer t.mu.Unlock()
-		t.published[entry.Slot], t.publishedAt, t.receipt = flushes, now, flushes
+		t.published[entry.Slot], t.publishedAt, t.through, t.replays = flushes, now, through, false
+		if news { // A new receipt costs the source a commit.
+			t.receipt = flushes
+		}
 	}
 }
 
@@ -255,7 +283,7 @@ func (t *Tracker) Lost() {
 	defer t.mu.Unlock()
 	t.published, t.urgent = [2]uint64{}, true
 	for index, part := range t.parts {
-		t.parts[index] = ledger.Part{Next: part.Next}
+		t.parts[index] = ledger.Part{Next: part.Next, Last: part.Last}
 	}
 }
 
@@ -270,6 +298,7 @@ func (t *Tracker) Observe(v *ledger.View, now, rulesCurrentAt time.Time) {
 		currentAt = now
 	}
 	seen, passed := map[string]time.Time{}, map[string]bool{}
+	t.freshness.producer.excuse(v.Debts(""))
 	for _, d := range v.Debts("") {
 		at, known := t.seen[d.ID]
 		if !known {

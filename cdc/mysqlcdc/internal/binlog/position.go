@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"strconv"
+	"time"
 
 	"github.com/go-mysql-org/go-mysql/mysql"
 
@@ -104,12 +105,18 @@ func Now(c *wire.Conn) (now Cursor, err error) {
 
 // Clock returns the next whole second on a server's clock: a Done for all that has happened there.
 func Clock(c *wire.Conn) (uint32, error) {
-	text, err := c.Value("SELECT UNIX_TIMESTAMP()")
+	now, err := Time(c)
+	return uint32(now.Unix()) + 1, err
+}
+
+// Time returns the time on the server's clock.
+func Time(c *wire.Conn) (time.Time, error) {
+	// A local time is ambiguous in the hour that daylight saving repeats.
+	text, err := c.Value("SELECT UTC_TIMESTAMP(3)")
 	if err != nil {
-		return 0, err
+		return time.Time{}, err
 	}
-	now, err := strconv.ParseUint(text, 10, 32)
-	return uint32(now) + 1, err
+	return time.Parse(time.DateTime, text)
 }
 
 // Files returns the names of a server's binlog files, oldest first.
