@@ -6,6 +6,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/redis/rueidis"
 	"github.com/stretchr/testify/assert"
@@ -126,5 +127,19 @@ func TestInProcessTierWithoutAutoPipelining(t *testing.T) {
 	for _, name := range []string{"Ann", "Bo"} {
 		r.write(user("1", name))
 		r.awaitLocal(cache, name, func() string { return r.name(cache, "1") })
+	}
+}
+
+func TestAJoinSkipsTheRowsThatTheTierReadBeforeTheJobHadPassedItsFacts(t *testing.T) {
+	r := newRig(t, singleBackend(t))
+	cache := r.dial(r.redis, Config{LocalBytes: 1 << 20})
+	r.write(user("1", "Ann"))
+	r.awaitLocal(cache, "Ann", func() string { return r.name(cache, "1") })
+	view := &Cache{core: cache.core, since: time.Now()}
+	for _, wantHits := range []int64{0, 1} {
+		before := cache.Stats().LocalHits
+		_, err := view.GetMany(r.ctx, "dim_user", [][]string{{"1"}})
+		require.NoError(t, err)
+		assert.Equal(t, wantHits, cache.Stats().LocalHits-before)
 	}
 }

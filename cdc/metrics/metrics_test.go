@@ -56,6 +56,7 @@ func everything(t *testing.T) *prometheus.Registry {
 			Unmatched: []tableprocess.Rule{{SourceTable: "typo"}},
 			Facts:     map[string]int64{"dwd_a": 18}, FactGaps: 19,
 			SkippedNoRule: 4, SkippedDatabase: 5, SkippedByStep: 6, Lag: 1500 * time.Millisecond,
+			CompleteThrough: time.Now(), BehindMySQL: 21 * time.Second, ProducerSilent: 20 * time.Second,
 			Store: dim.SinkStats{
 				Changes: map[string]dim.ChangeCounts{"DIM_A": {Reads: 7, Inserts: 8, Updates: 9, Deletes: 10, Truncates: 11}, "DIM_GONE": {Reads: 12}},
 				Writes:  13, Calls: 14, Failures: 15, CallTime: 16 * time.Second, Err: errors.New("hunter2"),

@@ -108,7 +108,9 @@ func TestNoJoinedRowIsOlderThanItsFact(t *testing.T) {
 		"the job reads MySQL":          {"binlog", true},
 	} {
 		t.Run(name, func(t *testing.T) {
-			t.Parallel()
+			if t.Parallel(); way.source == "topic" && way.ownTopic {
+				testenv.Long(t)
+			}
 			users := testenv.Name("users") // The tests share one Redis.
 			s := newSite(t, testenv.MySQL(t), newMySQL(t), 1, "CREATE TABLE "+users+" (id INT PRIMARY KEY, level INT)")
 			s.execIn(0, "CREATE TABLE orders (id INT PRIMARY KEY, user_id INT); INSERT INTO "+users+" VALUES (-1, 0)")
