@@ -33,8 +33,8 @@ var mayLink = map[string][]string{
 	"broadcast/tableprocess": {},
 	"broadcast/dimjob":       {"broadcast", "broadcast/tableprocess"},
 	"broadcast/dimjob/audit": {"broadcast/tableprocess"},
-	"phoenix":                {"google.golang.org/protobuf*"},
 	"dimcache/dimjoin":       {"dimcache", "github.com/redis/rueidis*"},
+	"phoenix":                {"google.golang.org/protobuf*", "github.com/go-zookeeper/zk"},
 	"dimcache":               {"github.com/redis/rueidis*"},
 }
 

@@ -3,10 +3,12 @@ package phoenix
 import (
 	"cmp"
 	"context"
+	"database/sql"
 	"slices"
 	"strconv"
 	"strings"
 
+	"github.com/dimflow/dimflow/cdc"
 	"github.com/dimflow/dimflow/internal/store/sqlstore"
 )
 
@@ -28,8 +30,20 @@ func (d *dialect) inSchema(column string, args ...any) (string, []any) {
 
 // catalog selects from the rows of SYSTEM.CATALOG that are about our schema.
 func (d *dialect) catalog(ctx context.Context, columns, rest string, args ...any) ([][]string, error) {
+	query, args := d.catalogQuery(columns, rest, args...)
+	return sqlstore.Texts(ctx, d, query, args...)
+}
+
+func (d *dialect) catalogQuery(columns, rest string, args ...any) (string, []any) {
 	schema, args := d.inSchema("TABLE_SCHEM", args...)
-	return sqlstore.Texts(ctx, d, "SELECT "+columns+" FROM SYSTEM.CATALOG WHERE TENANT_ID IS NULL AND "+schema+rest, args...)
+	return "SELECT " + columns + " FROM SYSTEM.CATALOG WHERE TENANT_ID IS NULL AND " + schema + rest, args
+}
+
+// isCatalogMapped reports whether SYSTEM is a namespace of HBase.
+func (d *dialect) isCatalogMapped(ctx context.Context) (bool, error) {
+	mapped, err := sqlstore.FirstColumn(ctx, d, `SELECT IS_NAMESPACE_MAPPED FROM SYSTEM.CATALOG
+		WHERE TENANT_ID IS NULL AND TABLE_SCHEM = 'SYSTEM' AND TABLE_NAME = 'CATALOG' AND COLUMN_NAME IS NULL`)
+	return slices.Contains(mapped, "true"), err
 }
 
 // since51 reports whether Phoenix is of version 5.1 or later, by a table that came with that.
@@ -53,21 +67,55 @@ func (d *dialect) Tables(ctx context.Context) (names []string, _ error) {
 	return names, err
 }
 
-func (d *dialect) Describe(ctx context.Context, table string) (*sqlstore.Shape, error) {
-	rows, err := d.catalog(ctx, "COLUMN_NAME, DATA_TYPE, KEY_SEQ, COLUMN_FAMILY, IMMUTABLE_ROWS", " AND TABLE_NAME = ? ORDER BY ORDINAL_POSITION", table)
+// catalogRows returns some columns of a table's rows of SYSTEM.CATALOG, in the order of the table's columns.
+func (d *dialect) catalogRows(ctx context.Context, columns, table string) (found []cdc.Row, err error) {
+	query, args := d.catalogQuery(columns, " AND TABLE_NAME = ?", table)
+	err = d.Query(ctx, query, args, func(rows *sql.Rows) error {
+		found = nil
+		return sqlstore.ReadRows(rows, nil, func(row cdc.Row) error {
+			found = append(found, row)
+			return nil
+		})
+	})
+	// With ORDER BY, Phoenix 5.2.0 gives NULL for most of the catalog's columns under a *.
+	position := func(row cdc.Row) int {
+		n, _ := strconv.Atoi(text(row, "ORDINAL_POSITION"))
+		return n
+	}
+	slices.SortStableFunc(found, func(a, b cdc.Row) int { return position(a) - position(b) })
+	return found, err
+}
+
+func text(row cdc.Row, column string) string { return row.Get(column).String() }
+
+func isColumn(row cdc.Row) bool {
+	return text(row, "COLUMN_NAME") != "" && text(row, "DATA_TYPE") != ""
+}
+
+func (d *dialect) Describe(ctx context.Context, table string) (_ *sqlstore.Shape, err error) {
+	var rows []cdc.Row
+	var direct *directTable
+	if d.router != nil {
+		rows, direct, err = d.router.describe(ctx, table)
+	} else {
+		rows, err = d.catalogRows(ctx, "COLUMN_NAME, DATA_TYPE, KEY_SEQ, COLUMN_FAMILY, IMMUTABLE_ROWS, ORDINAL_POSITION", table)
+	}
 	if err != nil {
 		return nil, err
 	}
 	shape := &sqlstore.Shape{Quoted: d.tableName(table)}
+	if direct != nil {
+		shape.Direct = direct
+	}
 	for _, row := range rows {
-		if row[0] != "" && row[1] != "" {
-			shape.Columns = append(shape.Columns, describeColumn(row[0], row[1], row[2], row[3]))
+		if isColumn(row) {
+			shape.Columns = append(shape.Columns, describeColumn(text(row, "COLUMN_NAME"), text(row, "DATA_TYPE"), text(row, "KEY_SEQ"), text(row, "COLUMN_FAMILY")))
 		}
 	}
 	if len(shape.Columns) == 0 {
 		return nil, nil
 	}
-	if slices.ContainsFunc(rows, func(row []string) bool { return row[4] == "true" }) {
+	if slices.ContainsFunc(rows, func(row cdc.Row) bool { return isSet(row, "IMMUTABLE_ROWS") }) {
 		shape.Columns[0].Unfit = "cannot change, as the table has IMMUTABLE_ROWS; make the table again without that"
 	}
 	d.refresh(ctx, shape)

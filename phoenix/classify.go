@@ -99,6 +99,9 @@ func codeOf(err error) int {
 }
 
 func (d *dialect) Classify(err error) *sqlstore.Fault {
+	if fault, explained := errors.AsType[*sqlstore.Fault](err); explained {
+		return fault
+	}
 	if fault := classifyLink(err); fault != nil {
 		return fault
 	}

@@ -44,8 +44,8 @@ type Config struct {
 	// TLS makes [Open] use HTTPS with these settings, in place of the address's.
 	TLS *tls.Config
 
-	// Logger is told of DDL, of tables that had to be made again, and of held
-	// writes. Nil is silent.
+	// Logger is told of DDL, of tables that had to be made again, of held
+	// writes, and of which tables go straight to HBase. Nil is silent.
 	Logger *slog.Logger
 }
 

@@ -18,6 +18,11 @@ func TestConforms(t *testing.T) {
 	conform(t, newSchema(testenv.Phoenix(t)))
 }
 
+func TestConformsDirect(t *testing.T) {
+	t.Parallel()
+	conform(t, newSchema(testenv.Phoenix(t)).direct())
+}
+
 func conform(t *testing.T, s schema) {
 	require.NoError(t, storetest.TestStore(t.Context(), storetest.Suite{
 		Open: func(context.Context) (dim.Writer, error) { return s.open(t, phoenix.Config{Timeout: patience}), nil },

@@ -50,9 +50,7 @@ func (d *dialect) needsSchema(ctx context.Context) (bool, error) {
 	if rows, err := d.catalog(ctx, "TABLE_NAME", " LIMIT 1"); err != nil || len(rows) > 0 {
 		return false, err
 	}
-	mapped, err := sqlstore.FirstColumn(ctx, d, `SELECT IS_NAMESPACE_MAPPED FROM SYSTEM.CATALOG
-		WHERE TENANT_ID IS NULL AND TABLE_SCHEM = 'SYSTEM' AND TABLE_NAME = 'CATALOG' AND COLUMN_NAME IS NULL`)
-	return slices.Contains(mapped, "true"), err
+	return d.isCatalogMapped(ctx)
 }
 
 // Alter adds all the columns at once, as each ALTER takes seconds. Phoenix 5.0

@@ -20,6 +20,7 @@ type dialect struct {
 	ddlSlots *semaphore.Weighted
 	indexed  indexes
 	stamper  *stamper // nil on a caller's pool, whose connections cannot be given a stamp
+	router   *router  // nil unless the address names ZooKeeper
 
 	knownSince51          atomic.Bool
 	unsettled, ownQueries atomic.Int64

@@ -1,5 +1,5 @@
 // Package phoenix keeps dimension tables in Apache Phoenix, through its Query
-// Server.
+// Server, or with the rows going straight to HBase if the address names ZooKeeper.
 //
 // [Open] returns a [Store]: a [dim.Store] for [dim.Sink] to write and for lookups
 // to read. [Store.Query] and [QueryAs] run your own SELECTs, into maps and structs.

@@ -1,6 +1,10 @@
 package phoenix
 
-import "time"
+import (
+	"time"
+
+	"github.com/dimflow/dimflow/internal/store/hbase"
+)
 
 // SetClock gives a store, before its first use, another local clock.
 func SetClock(s *Store, now func() time.Time) { s.dialect.stamper.now = now }
@@ -16,3 +20,6 @@ func StopTime(s *Store) {
 	now := time.Now()
 	SetClock(s, func() time.Time { return now })
 }
+
+// SetCluster gives a direct store, before its first use, another client of HBase.
+func SetCluster(s *Store, cluster hbase.Config) { s.dialect.router.client = hbase.New(cluster) }

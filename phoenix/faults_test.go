@@ -23,12 +23,12 @@ import (
 type items struct {
 	schema
 	layout *cdc.Table
-	direct *phoenix.Store
+	store  *phoenix.Store
 }
 
 func newItems(t *testing.T, s schema) items {
 	store := s.open(t, phoenix.Config{Timeout: patience})
-	return items{schema: s, layout: mustDefine(t, store, itemsTable), direct: store}
+	return items{schema: s, layout: mustDefine(t, store, itemsTable), store: store}
 }
 
 // writes returns n rows whose ids start with the test's name.
@@ -41,7 +41,7 @@ func (i items) writes(t *testing.T, n int, name string) (writes []dim.Write) {
 
 // stored returns the names in the test's rows.
 func (i items) stored(t *testing.T) []string {
-	return textsOf(mustFind(t, i.direct, "ITEMS", "NOTE", t.Name()), "NAME")
+	return textsOf(mustFind(t, i.store, "ITEMS", "NOTE", t.Name()), "NAME")
 }
 
 func (i items) throughGateway(t *testing.T, config phoenix.Config) (*phoenix.Store, *gateway) {
@@ -236,9 +236,9 @@ func (i items) deleteThenUpsert(t *testing.T) {
 	plain, err := phoenix.NewStore(i.db(t), phoenix.Config{Schema: i.name, Timeout: patience})
 	require.NoError(t, err)
 	row := i.writes(t, 1, "a")[0]
-	for _, store := range slices.Repeat([]dim.Store{plain, i.direct}, 10) {
+	for _, store := range slices.Repeat([]dim.Store{plain, i.store}, 10) {
 		mustApply(t, store, dim.Write{Row: row.Row, Delete: true})
 		mustApply(t, store, row)
-		require.Len(t, mustFind(t, i.direct, "ITEMS", "ID", row.Row.Get("ID").String()), 1)
+		require.Len(t, mustFind(t, i.store, "ITEMS", "ID", row.Row.Get("ID").String()), 1)
 	}
 }

@@ -24,7 +24,7 @@ import (
 
 // takesStamps reports whether the server is Phoenix 5.1 or later.
 func (i items) takesStamps(t *testing.T) bool {
-	rows, err := i.direct.Query(t.Context(), "SELECT 1 FROM SYSTEM.CATALOG WHERE TABLE_NAME = 'CHILD_LINK' LIMIT 1")
+	rows, err := i.store.Query(t.Context(), "SELECT 1 FROM SYSTEM.CATALOG WHERE TABLE_NAME = 'CHILD_LINK' LIMIT 1")
 	require.NoError(t, err)
 	return len(rows) > 0
 }
@@ -214,7 +214,7 @@ func (i items) busyStream(t *testing.T) {
 		name := []string{nullWord, "", strconv.Itoa(n), strconv.Itoa(n)}[random.IntN(4)]
 		_, err := store.Apply(ctx, []dim.Write{{Row: i.row(t, "1", name).Row, Delete: name == ""}})
 		require.NoError(t, err)
-		require.Equal(t, name, strings.Join(textsOf(mustFind(t, i.direct, "ITEMS", "ID", t.Name()+"1"), "NAME"), ""), "write %d", n)
+		require.Equal(t, name, strings.Join(textsOf(mustFind(t, i.store, "ITEMS", "ID", t.Name()+"1"), "NAME"), ""), "write %d", n)
 	}
 	require.NoError(t, store.Close())
 	i.exec(t, "UPSERT INTO $.ITEMS (ID, NAME, NOTE) VALUES ('"+t.Name()+"1', 'java', '"+t.Name()+"')")
@@ -310,7 +310,7 @@ func TestATableThatGainsAnIndex(t *testing.T) {
 		require.NoError(t, err)
 	}
 	assert.Equal(t, i.takesStamps(t), slices.Equal(damaged, []string{"ITEMS"}), damaged)
-	i.direct = i.open(t, phoenix.Config{Timeout: patience})
+	i.store = i.open(t, phoenix.Config{Timeout: patience})
 	assert.Equal(t, []string{"after"}, i.stored(t))
 
 	t.Run("late commit", func(t *testing.T) {

@@ -34,6 +34,8 @@ type indexes struct {
 	readAt time.Time
 }
 
+const onlyIndexes = " AND TABLE_TYPE = 'i' AND COLUMN_NAME IS NULL AND COLUMN_FAMILY IS NULL"
+
 // readIndexes asks the catalog, unless it was asked within maxAge.
 func (d *dialect) readIndexes(ctx context.Context, maxAge time.Duration) error {
 	d.indexed.mu.Lock()
@@ -42,7 +44,7 @@ func (d *dialect) readIndexes(ctx context.Context, maxAge time.Duration) error {
 	if fresh {
 		return nil
 	}
-	rows, err := d.catalog(ctx, "DATA_TABLE_NAME", " AND TABLE_TYPE = 'i' AND COLUMN_NAME IS NULL AND COLUMN_FAMILY IS NULL")
+	rows, err := d.catalog(ctx, "DATA_TABLE_NAME", onlyIndexes)
 	if err != nil {
 		return err
 	}

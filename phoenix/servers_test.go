@@ -46,10 +46,10 @@ func (i items) privateQueryServer(t *testing.T) {
 	t.Run("column added through another server", func(t *testing.T) {
 		store := i.open(t, phoenix.Config{Timeout: patience})
 		table := dim.Table{Name: "SHARED", Columns: []string{"ID", "A"}, Key: []string{"ID"}, Options: "UPDATE_CACHE_FREQUENCY=3600000"}
-		applyUntilDone(t, store, []dim.Write{upsertOf(mustDefine(t, i.direct, table), "1", "a")})
+		applyUntilDone(t, store, []dim.Write{upsertOf(mustDefine(t, i.store, table), "1", "a")})
 		table.Columns = []string{"ID", "B"}
-		applyUntilDone(t, store, []dim.Write{upsertOf(mustDefine(t, i.direct, table), "1", "b")})
-		assert.Equal(t, []string{"a|b"}, textsOf(mustFind(t, i.direct, "SHARED", "ID", "1"), "A", "B"))
+		applyUntilDone(t, store, []dim.Write{upsertOf(mustDefine(t, i.store, table), "1", "b")})
+		assert.Equal(t, []string{"a|b"}, textsOf(mustFind(t, i.store, "SHARED", "ID", "1"), "A", "B"))
 	})
 	expiries := map[string]func(*testing.T){}
 	expiries["batch"] = func(t *testing.T) {
@@ -64,7 +64,7 @@ func (i items) privateQueryServer(t *testing.T) {
 	}
 	for _, request := range []string{"Execute", "Fetch"} {
 		expiries[request] = func(t *testing.T) {
-			mustApply(t, i.direct, i.writes(t, 150, "a")...)
+			mustApply(t, i.store, i.writes(t, 150, "a")...)
 			store, g := i.throughGateway(t, phoenix.Config{Timeout: patience})
 			g.before(request, func() { time.Sleep(pastExpiry) })
 			var rows []map[string]any
@@ -130,6 +130,7 @@ func TestWithoutNamespaceMapping(t *testing.T) {
 	require.NoError(t, err)
 	assert.Len(t, plan, 1, "there are no schemas to create")
 	conform(t, s)
+	t.Run("direct", s.writtenEitherWay("UNMAPPED", "(ID VARCHAR PRIMARY KEY, A VARCHAR)", s.name+".UNMAPPED"))
 }
 
 func TestHBaseOutage(t *testing.T) {

@@ -19,16 +19,20 @@ type session struct {
 	*dialect
 	fence  *dim.Fence
 	stamp  stamp
+	tables []string
 	passed []string // the tables for which it has passed the gate
 }
 
 func (d *dialect) Begin(ctx context.Context, tables []string) (sqlstore.Session, error) {
-	s := &session{dialect: d, fence: dim.FenceOf(ctx)}
+	s := &session{dialect: d, fence: dim.FenceOf(ctx), tables: tables}
 	if d.stamper != nil {
 		var err error
 		if s.stamp, err = d.stamper.take(ctx, s.fence, tables); err != nil {
 			return nil, err
 		}
+	}
+	if d.router != nil {
+		d.router.keeper.watch()
 	}
 	if s.passed = slices.DeleteFunc(slices.Clone(tables), s.Fenced); len(s.passed) > 0 {
 		if err := d.gate.wait(ctx); err != nil {
@@ -38,10 +42,54 @@ func (d *dialect) Begin(ctx context.Context, tables []string) (sqlstore.Session,
 	return s, s.fence.Err()
 }
 
+// Fenced is false on Phoenix 5.0 for a direct table too, as an earlier writer may have used the Query Server.
 func (s *session) Fenced(table string) bool { return s.stamp.value != 0 && s.stamper.stamps(table) }
 
-// Commit makes two commits of writes to tables of both kinds.
+// ownsKeys reports whether no other client will write these keys within maxLead. Only a fence tells that.
+func (s *session) ownsKeys() bool { return s.fence != nil && !s.fence.Pinned && !s.stamp.ownTables }
+
 func (s *session) Commit(ctx context.Context, writes []sqlstore.Write) error {
+	var bySQL []sqlstore.Write
+	for len(writes) > 0 {
+		way := writes[0].Op.Direct()
+		n := slices.IndexFunc(writes, func(w sqlstore.Write) bool { return w.Op.Direct() != way })
+		if n < 0 {
+			n = len(writes)
+		}
+		if table, ok := way.(*directTable); !ok {
+			bySQL = append(bySQL, writes[:n]...)
+		} else if err := s.direct(ctx, table, func() error { return table.write(ctx, s.stamp.value, writes[:n]) }); err != nil {
+			return err
+		}
+		writes = writes[n:]
+	}
+	return s.commitBySQL(ctx, bySQL)
+}
+
+// direct has send write straight to HBase, between two marks: see [indexKeeper].
+func (s *session) direct(ctx context.Context, table *directTable, send func() error) error {
+	at := s.stamp
+	if s.ownsKeys() {
+		at.notBefore = at.value - maxLead.Milliseconds()
+	}
+	if err := s.router.keeper.mark(ctx, table.name, s.tables); err != nil {
+		return err
+	}
+	if err := table.checkVersion(ctx); err != nil {
+		return err
+	}
+	s.stamper.clock.use(at.value)
+	if err := s.maySend(ctx, at); err != nil {
+		return err
+	}
+	if err := send(); err != nil {
+		return s.committed(err, at)
+	}
+	return s.router.keeper.mark(ctx, table.name, s.tables) // The write may have been slow, and landed after the first mark's span.
+}
+
+// commitBySQL makes two commits of writes to tables that take stamps and tables that do not.
+func (s *session) commitBySQL(ctx context.Context, writes []sqlstore.Write) error {
 	var stamped, plain [][]sqlstore.Write
 	for run := range sqlstore.Runs(writes) {
 		if s.Fenced(run[0].Op.Name) {
@@ -53,8 +101,7 @@ func (s *session) Commit(ctx context.Context, writes []sqlstore.Write) error {
 		}
 	}
 	var shared *sharedConn
-	// Only a fence tells that no other client will write these keys within maxLead.
-	if len(stamped) > 0 && len(writes) <= smallCommit && s.fence != nil && !s.fence.Pinned && !s.stamp.ownTables {
+	if len(stamped) > 0 && len(writes) <= smallCommit && s.ownsKeys() {
 		shared = s.stamper.borrow(s.stamp, stamped)
 	}
 	var err error
@@ -64,7 +111,7 @@ func (s *session) Commit(ctx context.Context, writes []sqlstore.Write) error {
 		err = s.commitAlone(ctx, s.stamp, stamped)
 	}
 	if errors.Is(err, errStampRefused) {
-		return s.Commit(ctx, writes)
+		return s.commitBySQL(ctx, writes)
 	}
 	if err != nil {
 		return err
@@ -129,6 +176,9 @@ func (s *session) commit(ctx context.Context, conn *sql.Conn, at stamp, runs [][
 // Truncate runs outside a transaction, so that HBase deletes the rows itself.
 // In one, the Query Server would have to hold them all.
 func (s *session) Truncate(ctx context.Context, table *sqlstore.Shape) error {
+	if direct, ok := table.Direct.(*directTable); ok {
+		return s.direct(ctx, direct, func() error { return direct.truncate(ctx, s.stamp.value) })
+	}
 	var at stamp
 	if s.Fenced(table.Name) {
 		at = s.stamp

@@ -36,7 +36,7 @@ const (
 //     only if its lease holds then.
 //  3. The stamps under a new fence start maxLead ahead, and so exceed a predecessor's.
 //
-// Only rule 3 and a [sharedConn] put stamps ahead. Otherwise a write waits until its
+// Only rule 3, a [sharedConn] and a direct write under a fence put stamps ahead. Otherwise a write waits until its
 // stamp is past, so that any client's next write wins. That is as long as the clock's
 // reading is uncertain, which is less than it takes to send the rows before a commit.
 type stamper struct {
@@ -78,9 +78,14 @@ func (s *stamper) close() error {
 	return s.pool.Close()
 }
 
-// stamps reports whether writes to a table are stamped. With an index, Phoenix
-// refuses a stamped upsert, and silently gives a delete a stamp of its own.
-func (s *stamper) stamps(table string) bool { return !s.indexed.has(table) && !s.refused.has(table) }
+// stamps reports whether the Query Server takes stamps for a table. With an index,
+// it refuses a stamped upsert, and silently gives a delete a stamp of its own.
+func (s *stamper) stamps(table string) bool {
+	return !s.unsupported.Load() && !s.indexed.has(table) && !s.refused.has(table)
+}
+
+// stampsNothing is false with a router, as HBase itself takes stamps under any Phoenix.
+func (s *stamper) stampsNothing() bool { return s.unsupported.Load() && s.router == nil }
 
 // stamp is a write's timestamp, in milliseconds. The zero value is none.
 type stamp struct {
@@ -92,7 +97,7 @@ type stamp struct {
 
 // take returns the stamp for one call's writes to tables, if Phoenix takes one.
 func (s *stamper) take(ctx context.Context, fence *dim.Fence, tables []string) (stamp, error) {
-	if s.unsupported.Load() {
+	if s.stampsNothing() {
 		return stamp{}, nil
 	}
 	raisedAt := new(atomic.Int64)
@@ -101,7 +106,7 @@ func (s *stamper) take(ctx context.Context, fence *dim.Fence, tables []string) (
 	}
 	takingOver := fence != nil && !fence.Pinned && raisedAt.Load() == 0
 	if age := s.clock.age(s.now()); s.stale.Swap(false) || takingOver || age > staleAfter {
-		if err := s.refresh(ctx); err != nil || s.unsupported.Load() {
+		if err := s.refresh(ctx); err != nil || s.stampsNothing() {
 			s.stale.Store(true)
 			return stamp{}, err
 		}
@@ -137,10 +142,11 @@ func (s *stamper) take(ctx context.Context, fence *dim.Fence, tables []string) (
 
 // admit prepares for a write to a table.
 func (s *stamper) admit(ctx context.Context, table string) error {
+	stamped := s.stamps(table) || s.router.tableOf(table) != nil
 	switch _, wasStamped := s.searched.Load(table); {
-	case s.stamps(table) && !wasStamped:
+	case stamped && !wasStamped:
 		return s.outwaitEarlierWriters(ctx, table)
-	case !s.stamps(table) && wasStamped:
+	case !stamped && wasStamped:
 		// Until we knew, HBase gave our deletes its own stamps, which may be below those of the rows.
 		if err := dim.ReportDamage(ctx, table, "the table has gained an index"); err != nil {
 			return err
@@ -195,16 +201,11 @@ func (s *stamper) reach(ctx context.Context, stamp int64) error {
 func (s *stamper) outwaitEarlierWriters(ctx context.Context, table string) error {
 	search, cancel := context.WithTimeout(ctx, searchTime)
 	defer cancel()
-	found, err := sqlstore.FirstColumn(search, s.dialect, "SELECT TO_NUMBER(PHOENIX_ROW_TIMESTAMP()) FROM "+s.tableName(table)+
-		" WHERE PHOENIX_ROW_TIMESTAMP() > CURRENT_DATE() ORDER BY PHOENIX_ROW_TIMESTAMP() DESC LIMIT 1")
+	newest, err := s.newestFromTheFuture(search, table)
 	if tooLarge := search.Err() != nil && ctx.Err() == nil; err != nil && !tooLarge {
 		return err
 	}
-	if len(found) > 0 {
-		newest, err := strconv.ParseInt(found[0], 10, 64)
-		if err != nil {
-			return err
-		}
+	if newest > 0 {
 		if ahead := s.clock.until(newest, s.now()); ahead > longestWait {
 			return sqlstore.Faultf(sqlstore.Passing, "table %s has a row stamped %v ahead of HBase's clock, which would hide a write, so writes wait; "+
 				"correct the clock of the client that wrote it, or drop the table to have it made again", table, ahead.Round(time.Second))
@@ -215,6 +216,19 @@ func (s *stamper) outwaitEarlierWriters(ctx context.Context, table string) error
 	}
 	s.searched.Store(table, true)
 	return nil
+}
+
+// newestFromTheFuture returns the highest stamp in a table that HBase's clock has not reached, or 0.
+func (s *stamper) newestFromTheFuture(ctx context.Context, table string) (int64, error) {
+	if direct := s.router.tableOf(table); direct != nil {
+		return direct.newestSince(ctx, s.clock.next(s.now()))
+	}
+	found, err := sqlstore.FirstColumn(ctx, s.dialect, "SELECT TO_NUMBER(PHOENIX_ROW_TIMESTAMP()) FROM "+s.tableName(table)+
+		" WHERE PHOENIX_ROW_TIMESTAMP() > CURRENT_DATE() ORDER BY PHOENIX_ROW_TIMESTAMP() DESC LIMIT 1")
+	if err != nil || len(found) == 0 {
+		return 0, err
+	}
+	return strconv.ParseInt(found[0], 10, 64)
 }
 
 func (s *stamper) refreshInBackground() {
@@ -241,7 +255,7 @@ func (s *stamper) read(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if s.unsupported.Store(!since51); !since51 {
+	if s.unsupported.Store(!since51); s.stampsNothing() {
 		return nil
 	}
 	if err := s.readIndexes(ctx, 0); err != nil {

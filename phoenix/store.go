@@ -58,16 +58,22 @@ type Stats struct {
 // authentication, and in the properties of each connection. The parameters are tls (true, false or skip-verify), tls-ca,
 // tls-cert and tls-key (PEM files), tls-server-name, and path, for a Query
 // Server behind a gateway.
+//
+// With the parameter zookeeper, as in ?zookeeper=zk1:2181,zk2:2181/hbase, writes
+// and lookups by key go straight to HBase, with neither TLS nor a password. A table
+// for which that would be wrong, such as one with an index, still goes through
+// the Query Server, and the log says why.
 func Open(address string, config Config) (*Store, error) {
-	server, schema, err := parseAddress(address, config.TLS)
+	site, err := parseAddress(address, config.TLS)
 	if err != nil {
 		return nil, fmt.Errorf("phoenix: %w", err)
 	}
-	config.Schema = cmp.Or(schema, config.Schema)
+	config.Schema = cmp.Or(site.schema, config.Schema)
 	if config, err = config.resolve(); err != nil {
 		return nil, err
 	}
-	server.Timeout = config.Timeout
+	server := site.server
+	server.Timeout, site.cluster.Timeout = config.Timeout, config.Timeout
 	// By default Phoenix sends a commit to HBase 100 mutations at a time.
 	server.Info = map[string]string{"UpsertBatchSize": strconv.Itoa(2 * config.CommitRows)}
 	if server.User != nil { // Lindorm takes the login here, where Avatica's own clients put it too.
@@ -83,6 +89,9 @@ func Open(address string, config Config) (*Store, error) {
 	stamped := sql.OpenDB(avatica.NewConnector(server))
 	stamped.SetMaxIdleConns(0)
 	store.dialect.stamper = newStamper(store.dialect, stamped)
+	if site.cluster.Quorum != nil {
+		store.dialect.router = newRouter(store.dialect, store.engine, site.cluster)
+	}
 	return store, nil
 }
 
@@ -137,9 +146,15 @@ func (s *Store) Stats() Stats {
 
 // Close closes the connections that [Open] made. It leaves a caller's pool open.
 // After writes under a [dim.Fence] it waits up to half a second, until their stamps are past.
+// If an index was made just as its table was written straight to HBase, it waits
+// up to [Config.Timeout] to rebuild that.
 func (s *Store) Close() error {
 	if s.dialect.stamper == nil {
 		return nil
+	}
+	if r := s.dialect.router; r != nil {
+		r.keeper.close()
+		defer r.client.Close()
 	}
 	return errors.Join(s.dialect.stamper.close(), s.dialect.db.Close())
 }

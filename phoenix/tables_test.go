@@ -213,15 +213,15 @@ func (i items) limits(t *testing.T) {
 		"zero byte":      upsertOf(dim.Table{Name: "PAIRS", Columns: []string{"B", "V", "A"}, Key: []string{"A", "B"}}.Layout(), "b\x00c", "v", "a"),
 		"NAME has 10485": upsertOf(i.layout, strings.Repeat("v", 10<<20-10), "1"),
 	} {
-		assert.ErrorContains(t, i.direct.Check(w), want)
+		assert.ErrorContains(t, i.store.Check(w), want)
 	}
 	largest := strings.Repeat("v", 10<<20-1<<10-len(longest))
-	mustApply(t, i.direct, upsertOf(i.layout, largest, longest), upsertOf(i.layout, "n", "a\x00b"))
-	rows := mustFind(t, i.direct, "ITEMS", "ID", longest, "a\x00b")
+	mustApply(t, i.store, upsertOf(i.layout, largest, longest), upsertOf(i.layout, "n", "a\x00b"))
+	rows := mustFind(t, i.store, "ITEMS", "ID", longest, "a\x00b")
 	require.Len(t, rows, 2)
 	assert.Equal(t, len(largest)+1, len(rows[0].Get("NAME").String())+len(rows[1].Get("NAME").String()))
-	mustApply(t, i.direct, deleteOf(i.layout, absentWord, longest))
-	assert.Empty(t, mustFind(t, i.direct, "ITEMS", "ID", longest))
+	mustApply(t, i.store, deleteOf(i.layout, absentWord, longest))
+	assert.Empty(t, mustFind(t, i.store, "ITEMS", "ID", longest))
 }
 
 // TestDefineManyAtOnce starts as a job does, twice over, where there is no schema yet.

@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/dimflow/dimflow/internal/store/avatica"
+	"github.com/dimflow/dimflow/internal/store/hbase"
 	"github.com/dimflow/dimflow/internal/store/sqlstore"
 )
 
@@ -24,11 +25,17 @@ func TestAddresses(t *testing.T) {
 		"phoenix://[::1]/default":                        {"http://[::1]:8765", ""},
 		"phoenix://u:p@w@pqs?tls=true&path=/gateway/pqs": {"https://pqs:8765/gateway/pqs", "EDU_REALTIME"},
 	} {
-		server, schema, err := parseAddress(address, nil)
+		site, err := parseAddress(address, nil)
 		require.NoError(t, err, address)
-		config, err := Config{Schema: schema}.resolve()
+		config, err := Config{Schema: site.schema}.resolve()
 		require.NoError(t, err, address)
-		assert.Equal(t, want, [2]string{server.URL, config.Schema})
+		assert.Equal(t, want, [2]string{site.server.URL, config.Schema})
+		assert.Nil(t, site.cluster.Quorum)
+	}
+	for parameter, root := range map[string]string{"zk1:2,zk2:2": "", "zk1,zk2:2/a/b": "/a/b", "zk1,zk2:2:/hbase-unsecure": "/hbase-unsecure"} {
+		site, err := parseAddress("phoenix://ann@pqs?zookeeper="+parameter, nil)
+		require.NoError(t, err, parameter)
+		assert.Equal(t, hbase.Config{Quorum: []string{"zk1:2", "zk2:2"}, Root: root, User: "ann"}, site.cluster)
 	}
 }
 
@@ -46,6 +53,8 @@ func TestBadAddressesAndConfigs(t *testing.T) {
 		"phoenix://u:secret@pqs/system":             "Phoenix's own",
 		"phoenix://u:secret@pqs?ssl=true":           `unknown parameter "ssl"`,
 		"phoenix://u:secret@pqs?tls=yes":            "tls must be",
+		"phoenix://u:secret@pqs?zookeeper=":         "zk1:2181,zk2:2181",
+		"phoenix://u:secret@pqs?zookeeper=zk:port":  "zk1:2181,zk2:2181",
 		"phoenix://pqs?tls=false&tls-ca=a":          "contradicts",
 		"phoenix://pqs?tls=skip-verify&tls-ca=a":    "use tls=true",
 		"phoenix://pqs?tls-ca=doc.go":               "no PEM",

@@ -56,6 +56,12 @@ func SharedHBase(t testing.TB) string {
 	return "ZOOKEEPER_PORT=" + HBase(t).Port()
 }
 
+// ZooKeeperOf returns the host and port of the ZooKeeper in a Query Server's set.
+func ZooKeeperOf(queryServer *url.URL) string {
+	port, _ := strconv.Atoi(queryServer.Port())
+	return loopback(port - 1)
+}
+
 // Start starts servers (mysql, redis, kafka, hbase, queryserver) and waits
 // until they are ready. They keep their data and ports from one start to the next.
 func (s *Servers) Start(names ...string) *Servers { s.t.Helper(); s.run("up", names); return s }

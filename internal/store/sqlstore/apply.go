@@ -18,8 +18,7 @@ import (
 func (s *Store) Apply(ctx context.Context, writes []dim.Write) ([]dim.Refusal, error) {
 	a := &application{Store: s}
 	err := a.run(ctx, writes)
-	if isMissing(err) {
-		// What was remembered of the tables is out of date.
+	if isOutdated(err) {
 		a = &application{Store: s, fresh: true}
 		err = a.run(ctx, writes)
 	}

@@ -65,6 +65,9 @@ func isMissing(err error) bool {
 	return class == NoTable || class == NoColumn
 }
 
+// isOutdated reports whether what was remembered of a table may be the cause.
+func isOutdated(err error) bool { return isMissing(err) || classOf(err) == Race }
+
 // Explain classifies an error of the driver. It returns nil for nil.
 func (s *Store) Explain(ctx context.Context, err error) error {
 	if _, explained := errors.AsType[*Fault](err); explained || err == nil || errors.Is(err, dim.ErrFenced) {

@@ -25,6 +25,9 @@ type Op struct {
 	count  int   // of its writes, and then the place of the next one
 }
 
+// Direct returns that of the shape that the op was made for.
+func (op *Op) Direct() KeyReader { return op.shape.Direct }
+
 // Write is one row for an [Op].
 type Write struct {
 	Op    *Op

@@ -62,7 +62,7 @@ type reader struct {
 // whether columns have come or gone. Only then does it ask the catalog.
 func (s *Store) reading(ctx context.Context, table string, read func(reader) error) error {
 	if shape := s.remembered(table); shape != nil && shape.plain {
-		if err := read(reader{s, shape, "*"}); !isMissing(err) {
+		if err := read(reader{s, shape, "*"}); !isOutdated(err) {
 			return err
 		}
 	}
@@ -77,6 +77,9 @@ func (r reader) find(ctx context.Context, by []string, tuples [][]string) ([]cdc
 	columns, err := r.shape.pick(by)
 	if err != nil {
 		return nil, err
+	}
+	if r.shape.Direct != nil && isWholeKey(columns, r.shape) {
+		return r.get(ctx, columns, tuples)
 	}
 	fields := make([]int, len(by))
 	for i, name := range by {
@@ -110,6 +113,38 @@ func (r reader) find(ctx context.Context, by []string, tuples [][]string) ([]cdc
 			return nil, err
 		}
 		found = append(found, exactly(rows, fields, chunk)...)
+	}
+	return found, nil
+}
+
+func isWholeKey(columns []Column, shape *Shape) bool {
+	return len(columns) == len(shape.key) && !slices.ContainsFunc(shape.key, func(c Column) bool { return !slices.Contains(columns, c) })
+}
+
+// get is find by the whole key, whose columns may be in any order.
+func (r reader) get(ctx context.Context, columns []Column, tuples [][]string) (found []cdc.Row, _ error) {
+	keys := tuples
+	if !slices.Equal(columns, r.shape.key) {
+		keys = make([][]string, len(tuples))
+		for i, tuple := range tuples {
+			keys[i] = make([]string, len(tuple))
+			for j, c := range columns {
+				keys[i][c.KeySeq-1] = tuple[j]
+			}
+		}
+	}
+	for chunk := range chunks(keys, r.config.FindTuples, maxFindBytes, tupleSize) {
+		if !r.shape.own {
+			r.queries.Add(1)
+		}
+		err := r.bounded(ctx, func(ctx context.Context) error {
+			rows, err := r.shape.Direct.Get(ctx, r.shape.layout, chunk)
+			found = append(found, rows...)
+			return err
+		})
+		if err != nil {
+			return nil, err
+		}
 	}
 	return found, nil
 }

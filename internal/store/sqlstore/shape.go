@@ -2,6 +2,7 @@ package sqlstore
 
 import (
 	"cmp"
+	"context"
 	"math"
 	"slices"
 	"strings"
@@ -17,6 +18,9 @@ type Shape struct {
 	Columns     []Column // in the order of SELECT *
 	MaxRowBytes int      // 0 for no limit
 
+	// Direct, if not nil, is the dialect's way to the rows with no SQL.
+	Direct KeyReader
+
 	Name string // in upper case; the engine sets it
 
 	key    []Column
@@ -24,6 +28,12 @@ type Shape struct {
 	own    bool // it is dimflow's own, and does not count in the stats
 	plain  bool // SELECT * gives every column as it is wanted
 	small  int  // no row of this size or less can pass a limit
+}
+
+// KeyReader reads rows by their whole keys.
+type KeyReader interface {
+	// Get returns the rows that exist, under layout. Its error is a [Race] if the table has changed.
+	Get(ctx context.Context, layout *cdc.Table, keys [][]string) ([]cdc.Row, error)
 }
 
 // Column is a column as the catalog has it.
