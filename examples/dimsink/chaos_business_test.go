@@ -24,12 +24,17 @@ import (
 func TestChaosInMySQL(t *testing.T) {
 	t.Parallel()
 	inPhoenix := func(t *testing.T) store { return newPhoenix(t, testenv.Phoenix(t), testenv.Name("chaos")) }
+	direct := func(t *testing.T) store {
+		server := testenv.Phoenix(t)
+		server.RawQuery = "zookeeper=" + testenv.HBase(t).Host
+		return newPhoenix(t, server, testenv.Name("chaos"))
+	}
 	for _, source := range sources {
 		t.Run("short/"+source, func(t *testing.T) {
 			t.Parallel()
 			newBusiness(t, source, newMySQL(t)).run(3)
 		})
-		for name, store := range map[string]func(*testing.T) store{"mysql": newMySQL, "phoenix": inPhoenix} {
+		for name, store := range map[string]func(*testing.T) store{"mysql": newMySQL, "phoenix": inPhoenix, "direct": direct} {
 			t.Run("long/"+source+"/"+name, func(t *testing.T) {
 				testenv.Long(t)
 				newBusiness(t, source, store(t)).run(18)

@@ -1,7 +1,9 @@
 package main
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"math/rand/v2"
 	"slices"
 	"strconv"
@@ -18,6 +20,7 @@ import (
 
 	"github.com/dimflow/dimflow/dimcache"
 	"github.com/dimflow/dimflow/examples/internal/clitest"
+	"github.com/dimflow/dimflow/internal/store/hbase"
 	"github.com/dimflow/dimflow/internal/testenv"
 )
 
@@ -33,13 +36,15 @@ type cluster struct {
 	rules     testenv.Database
 	topic     topic
 	store     store
+	users     string // the name of dim_users in HBase
 	cache     *dimcache.Cache
 	args      []string
 	instances [3]*clitest.Process
 	started   []*clitest.Process // the dead ones too
 }
 
-func newCluster(t *testing.T, seed uint64, ownHBase bool) *cluster {
+func newCluster(t *testing.T, s chaos) *cluster {
+	seed, ownHBase := s.seed, strings.Contains(s.faults, "hbase")
 	c := &cluster{t: t, random: rand.New(rand.NewPCG(seed, 1)), history: newHistory(t, seed), links: map[string]*testenv.Proxy{}}
 	c.startServers(ownHBase)
 	c.rules = newRuleTable(t, c.servers.URL("mysql"), "none")
@@ -47,7 +52,12 @@ func newCluster(t *testing.T, seed uint64, ownHBase bool) *cluster {
 		('users', 'dim_users', 'id,a,b', NULL, NULL), ('seats', 'dim_seats', 'id,seat,a,b,c', 'id,seat', 'SALT_BUCKETS=2')`)
 	c.topic = newTopic(t, c.links["kafka"].URL)
 	schema := testenv.Name("chaos")
-	c.store = newPhoenix(t, c.servers.URL("queryserver"), schema)
+	ours, theirs := *c.servers.URL("queryserver"), *c.links["queryserver"].URL
+	if s.direct {
+		ours.RawQuery = "zookeeper=" + c.servers.URL("hbase").Host
+		theirs.RawQuery = ours.RawQuery
+	}
+	c.store, c.users = newPhoenix(t, &ours, schema), strings.ToUpper(schema)+":DIM_USERS"
 
 	var err error
 	c.cache, err = dimcache.Dial(c.store, rueidis.ClientOption{InitAddress: []string{c.servers.URL("redis").Host}}, dimcache.Config{})
@@ -57,7 +67,7 @@ func newCluster(t *testing.T, seed uint64, ownHBase bool) *cluster {
 	c.args = []string{
 		clitest.Listen, "-source", c.topic.address("") + "&session-timeout=4s&rebalance-timeout=20s",
 		"-rules", c.links["mysql"].URL.JoinPath(c.rules.Name).String(),
-		"-store", c.links["queryserver"].URL.JoinPath(schema).String(), "-cache", c.links["redis"].URL.String(),
+		"-store", theirs.JoinPath(schema).String(), "-cache", c.links["redis"].URL.String(),
 	}
 	if !ownHBase { // Only a restart of HBase keeps a commit under way for long.
 		c.args = append(c.args, "-store-settle=2s")
@@ -77,6 +87,8 @@ func (c *cluster) startServers(ownHBase bool) {
 	}
 	c.servers.Set("KAFKA_PROPERTIES=group.min.session.timeout.ms=1000 advertised.listeners=PLAINTEXT://" + c.links["kafka"].URL.Host)
 	if ownHBase {
+		// Hadoop's usual local file system holds back a part of HBase's log, which SIGKILL would lose.
+		c.servers.Set("HBASE_REGION_SERVERS=2", "HBASE_PROPERTIES=fs.file.impl=org.apache.hadoop.fs.RawLocalFileSystem zookeeper.session.timeout=20000")
 		c.servers.Start("hbase")
 	} else {
 		c.servers.Set(testenv.SharedHBase(c.t))
@@ -250,9 +262,50 @@ func (c *cluster) isolate(server string) {
 
 func (c *cluster) restart(server string) {
 	if server == "hbase" {
-		c.servers.Stop(server) // Its log is on a local file system, where SIGKILL would lose it.
+		c.servers.Stop(server)
 	} else {
 		c.servers.Kill(server)
 	}
 	c.servers.Start(server)
+}
+
+// changeRegions asks HBase for a change to dim_users until its regions show it.
+func (c *cluster) changeRegions(what string, ask func(*hbase.Client, []hbase.Region) error) {
+	client := hbase.New(hbase.Config{Quorum: []string{c.servers.URL("hbase").Host}})
+	defer client.Close()
+	var first string
+	c.until(what, func() bool {
+		regions, err := client.Regions(c.t.Context(), c.users)
+		if err != nil || slices.ContainsFunc(regions, func(r hbase.Region) bool { return r.Server == "" }) {
+			return false
+		}
+		var places string
+		for _, region := range regions {
+			places += region.Name + region.Server
+		}
+		if first = cmp.Or(first, places); places != first {
+			return true
+		}
+		if err := ask(client, regions); err != nil { // A region cannot split again until it is compacted.
+			c.t.Logf("%s: %v", what, err)
+		}
+		time.Sleep(time.Second)
+		return false
+	})
+}
+
+// splitRegion cuts through the hot keys.
+func (c *cluster) splitRegion() {
+	c.changeRegions("a region has split", func(client *hbase.Client, _ []hbase.Region) error {
+		return client.Split(c.t.Context(), c.users, strconv.Itoa(c.history.oldestHotKey()+hotKeys/2))
+	})
+}
+
+func (c *cluster) moveRegions() {
+	c.changeRegions("a region has moved", func(client *hbase.Client, regions []hbase.Region) (err error) {
+		for _, region := range regions {
+			err = errors.Join(err, client.Move(c.t.Context(), region))
+		}
+		return err
+	})
 }

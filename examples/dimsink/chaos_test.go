@@ -35,6 +35,13 @@ func TestChaos(t *testing.T) {
 			faults: always + ", " + always + ", isolate kafka, isolate redis, isolate queryserver, restart mysql, restart hbase",
 		}.run(t)
 	})
+	t.Run("direct", func(t *testing.T) {
+		testenv.Long(t)
+		chaos{
+			seed: seed, changes: 260_000, stretch: 3 * time.Second, direct: true,
+			faults: always + ", split, move, split, move, crash hbase",
+		}.run(t)
+	})
 }
 
 type chaos struct {
@@ -42,6 +49,7 @@ type chaos struct {
 	changes int
 	stretch time.Duration // of the traffic around each fault
 	faults  string
+	direct  bool // the rows go straight to HBase
 }
 
 func (s chaos) run(t *testing.T) {
@@ -53,7 +61,7 @@ func (s chaos) run(t *testing.T) {
 		t.Logf("%4.0f s: %s", time.Since(start).Seconds(), fmt.Sprintf(format, args...))
 	}
 
-	c := newCluster(t, s.seed, strings.Contains(s.faults, "hbase"))
+	c := newCluster(t, s)
 	logf("the servers are up; seed %d", s.seed)
 	stopReading := c.read()
 	defer stopReading()
@@ -70,6 +78,7 @@ func (s chaos) run(t *testing.T) {
 	retries, handovers := c.logged("cannot write to the store"), c.logged("handed over")
 	logf("%d writes were retried, %d commits had no answer, and partitions were handed over %d times", retries, c.logged("may still land"), handovers)
 	assert.Positive(t, min(retries, handovers), "the faults met work under way")
+	assert.Equal(t, s.direct, c.logged("goes straight to HBase") > 0)
 	c.verify()
 	for _, instance := range c.instances {
 		instance.Terminate()
@@ -90,6 +99,13 @@ func (c *cluster) inject(fault string) {
 		c.isolate(server)
 	case "restart":
 		c.restart(server)
+	case "crash":
+		c.servers.Kill(server)
+		c.servers.Start(server)
+	case "split":
+		c.splitRegion()
+	case "move":
+		c.moveRegions()
 	default:
 		require.FailNow(c.t, "unknown fault: "+fault)
 	}

@@ -20,7 +20,7 @@ var panels = []struct {
 	bars             []bar
 }{
 	{"Kafka to Phoenix, distinct keys", "phoenix", []bar{
-		{"dimsink", "dimsink", oursColor}, {"Flink, a commit a row", "flink", flinkColor},
+		{"dimsink, direct", "direct", oursColor}, {"dimsink", "dimsink", oursColor}, {"Flink, a commit a row", "flink", flinkColor},
 		{"Flink, tuned", "flink-tuned", flinkColor}, {"Ready rows into Phoenix", "limit", otherColor},
 	}},
 	{"Kafka to Phoenix, 1,000 hot keys", "hot-keys", []bar{{"dimsink", "dimsink", oursColor}, {"Flink, a commit a row", "flink", flinkColor}}},

@@ -18,6 +18,7 @@ type task struct {
 	Rows   int
 	Binlog binlogInput
 	Path   string
+	Store  string
 	Want   tally
 
 	KeysPerCall, LocalBytes int
@@ -28,6 +29,7 @@ type task struct {
 var children = map[string]func(context.Context, task) (sample, error){
 	"mysqlcdc": readBinlog, "canal": readBinlogByCanal, "select": selectAll,
 	"maxwell": routeByRouter, "expressions": routeByExpressions, "encoding/json": routeByMaps, "inserts": bareInserts, "dimcache": lookUp,
+	"misses": missAll,
 }
 
 // child returns a side that runs one of children in a new process.

@@ -17,7 +17,7 @@ func hotKeys(ctx context.Context, r *rig) ([]side, error) {
 		last = append(last, u)
 	}
 	return []side{
-		r.kafkaToPhoenix(topic, changes, hotKeyCount, last),
+		r.kafkaToPhoenix("dimsink", r.phoenixURL(), topic, changes, hotKeyCount, last),
 		// The partitions need not advance alike, so it may have seen the keys of only one.
 		r.flinkDim("flink", topic, r.scaled(30_000), 1, hotKeyCount/(2*partitions)),
 	}, r.warmPhoenix(ctx)

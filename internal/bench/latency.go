@@ -25,7 +25,8 @@ const (
 
 func idleLatency(ctx context.Context, r *rig) ([]side, error) {
 	return []side{
-		{"dimsink", r.changeToLookup},
+		{"dimsink", func(ctx context.Context) (sample, error) { return r.changeToLookup(ctx, r.phoenixURL()) }},
+		{"direct", func(ctx context.Context) (sample, error) { return r.changeToLookup(ctx, r.directURL()) }},
 		{"phoenix", func(ctx context.Context) (sample, error) { return r.bareWriteAndRead(ctx, false) }},
 		{"phoenix-kept", func(ctx context.Context) (sample, error) { return r.bareWriteAndRead(ctx, true) }},
 	}, r.warmPhoenix(ctx)
@@ -52,14 +53,14 @@ func (r *rig) timeChanges(change func(u user, status string) error) (sample, err
 
 // changeToLookup times a change from before it is sent to Kafka until a lookup
 // of its row, which was cached, returns it.
-func (r *rig) changeToLookup(ctx context.Context) (s sample, _ error) {
+func (r *rig) changeToLookup(ctx context.Context, address string) (s sample, _ error) {
 	topic := "bench_idle_" + rand.Text()
 	producer, _, err := r.newTopic(ctx, topic)
 	if err != nil {
 		return s, err
 	}
 	defer producer.Close()
-	store, err := phoenix.Open(r.phoenixURL(), phoenix.Config{})
+	store, err := phoenix.Open(address, phoenix.Config{})
 	if err != nil {
 		return s, err
 	}
@@ -69,7 +70,7 @@ func (r *rig) changeToLookup(ctx context.Context) (s sample, _ error) {
 		return s, err
 	}
 	defer cache.Close()
-	job, err := r.startDimsink(ctx, r.jobFlags(topic)...)
+	job, err := r.startDimsink(ctx, r.jobFlags(topic, address)...)
 	if err != nil {
 		return s, err
 	}

@@ -34,7 +34,7 @@ type side struct {
 var benchmarks = []benchmark{
 	{"binlog", binlogBatched}, {"binlog-single", binlogSingle}, {"binlog-json", binlogJSON}, {"snapshot", snapshotJSON},
 	{"phoenix", distinctKeys}, {"hot-keys", hotKeys}, {"route", decodeAndRoute}, {"sqlite", fileToSQLite},
-	{"facts", factsToTopics}, {"latency", idleLatency}, {"cache", cacheHits}, {"more-rows", moreRows}, {"more-tables", moreTables},
+	{"facts", factsToTopics}, {"latency", idleLatency}, {"cache", cacheHits}, {"misses", cacheMisses}, {"more-rows", moreRows}, {"more-tables", moreTables},
 	{"backfill", smallBackfill}, {"key-changes", keyChanges},
 }
 

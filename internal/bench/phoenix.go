@@ -24,7 +24,8 @@ func distinctKeys(ctx context.Context, r *rig) ([]side, error) {
 		return nil, err
 	}
 	return []side{
-		r.kafkaToPhoenix(topic, rows, rows, someUsers(0, rows)),
+		r.kafkaToPhoenix("dimsink", r.phoenixURL(), topic, rows, rows, someUsers(0, rows)),
+		r.kafkaToPhoenix("direct", r.directURL(), topic, rows, rows, someUsers(0, rows)),
 		{"limit", func(ctx context.Context) (sample, error) { return r.phoenixLimit(ctx, rows) }},
 		// It never commits a last partial batch, of which each partition has one.
 		r.flinkDim("flink-tuned", topic, rows-max(rows/20, partitions*1000), 1000, 0),
@@ -53,11 +54,13 @@ func (r *rig) warmPhoenix(ctx context.Context) error {
 
 func (r *rig) phoenixURL() string { return "phoenix://" + r.phoenix + "/" + ourSchema }
 
+func (r *rig) directURL() string { return r.phoenixURL() + "?zookeeper=" + r.hbase }
+
 // jobFlags are those of the whole job, in a new consumer group.
-func (r *rig) jobFlags(topic string) []string {
+func (r *rig) jobFlags(topic, store string) []string {
 	return []string{
 		"-source", "kafka://" + r.kafka + "/" + topic + "?group=bench_" + rand.Text(), "-rules", r.mysqlURL() + "/edu_config",
-		"-store", r.phoenixURL(), "-cache", "redis://" + r.redis,
+		"-store", store, "-cache", "redis://" + r.redis,
 	}
 }
 
@@ -70,8 +73,8 @@ func (r *rig) dropDimension(ctx context.Context, schema string) error {
 }
 
 // kafkaToPhoenix returns our side: a topic into a new table, which must end with so many rows, and some as given.
-func (r *rig) kafkaToPhoenix(topic string, changes, rows int, some []user) side {
-	return side{"dimsink", func(ctx context.Context) (s sample, err error) {
+func (r *rig) kafkaToPhoenix(name, address, topic string, changes, rows int, some []user) side {
+	return side{name, func(ctx context.Context) (s sample, err error) {
 		if err := r.dropDimension(ctx, ourSchema); err != nil {
 			return s, err
 		}
@@ -79,13 +82,13 @@ func (r *rig) kafkaToPhoenix(topic string, changes, rows int, some []user) side 
 		if err != nil {
 			return s, err
 		}
-		if s, err = r.dimsink(ctx, changes, r.jobFlags(topic)...); err != nil {
+		if s, err = r.dimsink(ctx, changes, r.jobFlags(topic, address)...); err != nil {
 			return s, err
 		}
 		if err := checkInvalidated(ctx, r.redisClient, stale); err != nil {
 			return s, err
 		}
-		store, err := phoenix.Open(r.phoenixURL(), phoenix.Config{})
+		store, err := phoenix.Open(r.phoenixURL(), phoenix.Config{}) // Phoenix itself reads the rows, whichever way they went.
 		if err != nil {
 			return s, err
 		}

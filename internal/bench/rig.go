@@ -20,10 +20,10 @@ import (
 const peerScript = "internal/bench/peers/peer"
 
 // addresses are the servers' host:port.
-type addresses struct{ mysql, redis, kafka, phoenix string }
+type addresses struct{ mysql, redis, kafka, hbase, phoenix string }
 
 func findServers() (a addresses, _ error) {
-	for name, host := range map[string]*string{"MYSQL": &a.mysql, "REDIS": &a.redis, "KAFKA": &a.kafka, "PHOENIX": &a.phoenix} {
+	for name, host := range map[string]*string{"MYSQL": &a.mysql, "REDIS": &a.redis, "KAFKA": &a.kafka, "HBASE": &a.hbase, "PHOENIX": &a.phoenix} {
 		address, err := url.Parse(os.Getenv("DIMFLOW_TEST_" + name))
 		if err != nil || address.Host == "" {
 			return a, fmt.Errorf(`DIMFLOW_TEST_%s names no server: run "make bench", which starts them`, name)

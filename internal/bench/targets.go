@@ -39,6 +39,8 @@ var targets = []target{
 	{"Kafka to Phoenix, distinct keys", "Flink, a commit a row", "phoenix", "dimsink", "flink", rate, 10},
 	{"Kafka to Phoenix, distinct keys", "Flink, tuned", "phoenix", "dimsink", "flink-tuned", rate, 1},
 	{"Kafka to Phoenix, distinct keys", "PhoenixLimit", "phoenix", "dimsink", "limit", rate, 0.9},
+	{"Kafka to Phoenix, distinct keys, direct", "Flink, tuned", "phoenix", "direct", "flink-tuned", rate, 3},
+	{"Kafka to Phoenix, distinct keys, direct", "through the Query Server", "phoenix", "direct", "dimsink", rate, 2},
 	{"Kafka to Phoenix, 1,000 hot keys", "Flink, a commit a row", "hot-keys", "dimsink", "flink", rate, 200},
 	{"Decode and route on one core, 95% facts", "encoding/json into maps", "route", "maxwell", "encoding/json", rate, 10},
 	{"The same, with a filter and two expressions", "a plain rule", "route", "expressions", "maxwell", rate, 0.7},
@@ -48,6 +50,8 @@ var targets = []target{
 	{"Key changes with minimal row images", "with full ones", "key-changes", "minimal", "full", rate, 0.5},
 	{"One change to a fresh lookup, p99", "bare Phoenix write and read", "latency", "dimsink", "phoenix", p99, 3},
 	{"One change to a fresh lookup, p99", "the same, kept prepared", "latency", "dimsink", "phoenix-kept", p99, 3},
+	{"One change to a fresh lookup, p99, direct", "through the Query Server", "latency", "direct", "dimsink", p99, 0.5},
+	{"Cache misses, 100 keys a call, direct", "through the Query Server", "misses", "direct", "query-server", rate, 3},
 	{"Cache hits, one key a call", "Jedis, 16 threads", "cache", "one-key", "jedis", rate, 3},
 	{"Cache hits, 100 keys a call", "Jedis, 16 threads", "cache", "100-keys", "jedis", rate, 5},
 	{"Cache hits, in-process tier", "Jedis, 16 threads", "cache", "in-process", "jedis", rate, 50},
@@ -80,7 +84,7 @@ func (t target) met(ratio float64) bool {
 
 // isProgram reports whether our side is dimsink or cdcprint, to which the memory limit applies.
 func (t target) isProgram() bool {
-	return t.ours != "mysqlcdc" && t.benchmark != "route" && t.benchmark != "cache"
+	return t.ours != "mysqlcdc" && t.benchmark != "route" && t.benchmark != "cache" && t.benchmark != "misses"
 }
 
 // short writes a figure to three digits.
