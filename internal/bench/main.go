@@ -35,7 +35,7 @@ var benchmarks = []benchmark{
 	{"binlog", binlogBatched}, {"binlog-single", binlogSingle}, {"binlog-json", binlogJSON}, {"snapshot", snapshotJSON},
 	{"phoenix", distinctKeys}, {"hot-keys", hotKeys}, {"route", decodeAndRoute}, {"sqlite", fileToSQLite},
 	{"facts", factsToTopics}, {"latency", idleLatency}, {"cache", cacheHits}, {"misses", cacheMisses}, {"more-rows", moreRows}, {"more-tables", moreTables},
-	{"backfill", smallBackfill}, {"key-changes", keyChanges},
+	{"join", sixDimensions}, {"as-of", asOfTheCommit}, {"backfill", smallBackfill}, {"key-changes", keyChanges},
 }
 
 type options struct {
@@ -68,7 +68,7 @@ func parseFlags() options {
 	flag.BoolVar(&o.warm, "warm", true, "warm Phoenix up before it is first measured")
 	flag.StringVar(&o.results, "results", "bench-results.json", "the `file` of results; a benchmark that runs replaces its own")
 	flag.StringVar(&o.docs, "docs", "", "the `folder` whose performance.md and performance.svg get the figures")
-	flag.StringVar(&o.bin, "bin", "", "a `folder` with the dimsink and cdcprint to measure (default build them)")
+	flag.StringVar(&o.bin, "bin", "", "a `folder` with the dimsink, cdcprint and dwdenrich to measure (default build them)")
 	flag.Parse()
 	return o
 }

@@ -73,7 +73,7 @@ func newRig(ctx context.Context, o options) (_ *rig, err error) {
 		return r, err
 	}
 	r.bin = r.dir
-	if err := command(ctx, "go", "build", "-o", r.bin, "./examples/dimsink", "./examples/cdcprint"); err != nil {
+	if err := command(ctx, "go", "build", "-o", r.bin, "./examples/dimsink", "./examples/cdcprint", "./examples/dwdenrich"); err != nil {
 		r.close()
 		return nil, err
 	}

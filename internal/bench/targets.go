@@ -44,6 +44,8 @@ var targets = []target{
 	{"Kafka to Phoenix, 1,000 hot keys", "Flink, a commit a row", "hot-keys", "dimsink", "flink", rate, 200},
 	{"Decode and route on one core, 95% facts", "encoding/json into maps", "route", "maxwell", "encoding/json", rate, 10},
 	{"The same, with a filter and two expressions", "a plain rule", "route", "expressions", "maxwell", rate, 0.7},
+	{"Kafka to Kafka, joined with six dimensions", "Flink, async Jedis", "join", "dwdenrich", "flink", rate, 10},
+	{"The same join, as of the commit", "cdcprint", "as-of", "dwdenrich", "cdcprint", rate, 0.5},
 	{"Facts to topics", "Flink", "facts", "dimsink", "flink", rate, 5},
 	{"A file into SQLite", "bare prepared inserts", "sqlite", "dimsink", "inserts", rate, 0.8},
 	{"A 30-row backfill during one of 10 million", "the same, alone", "backfill", "beside", "alone", rate, 0.5},
