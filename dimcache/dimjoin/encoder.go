@@ -13,6 +13,9 @@ type Encoder struct {
 	labels []string // of its columns, each in quotes and with its colon
 }
 
+// Clone returns an encoder for another goroutine.
+func (e *Encoder) Clone() cdc.Encoder { return new(Encoder) }
+
 // Append implements [cdc.Encoder].
 func (e *Encoder) Append(dst []byte, c *cdc.Change) ([]byte, error) {
 	e.prepare(c.Table)

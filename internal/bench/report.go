@@ -81,7 +81,7 @@ func limitRows(all results) (rows [][]string) {
 	}
 	if highest > 0 {
 		rows = append(rows, []string{
-			"Peak MiB of dimsink and cdcprint, in all of these", mebibytes(highest), fmt.Sprint("≤ ", memoryLimitMiB), yesOrNo(highest <= memoryLimitMiB),
+			"Peak MiB of dimsink, cdcprint and dwdenrich, in all of these", mebibytes(highest), fmt.Sprint("≤ ", memoryLimitMiB), yesOrNo(highest <= memoryLimitMiB),
 		})
 	}
 	return rows
