@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"runtime"
 	"strconv"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -83,12 +84,26 @@ func (s *Servers) URL(name string) *url.URL {
 
 func (s *Servers) run(verb string, names []string) {
 	s.t.Helper()
-	_, thisFile, _, _ := runtime.Caller(0)
-	script := filepath.Join(filepath.Dir(thisFile), "servers", "servers")
-	command := exec.Command("bash", append([]string{script, verb}, names...)...)
+	command := script(verb, names)
 	command.Env = s.env
 	output, err := command.CombinedOutput()
 	require.NoError(s.t, err, "servers %s %v:\n%s", verb, names, output)
+}
+
+func script(verb string, args []string) *exec.Cmd {
+	_, thisFile, _, _ := runtime.Caller(0)
+	return exec.Command("bash", append([]string{filepath.Join(filepath.Dir(thisFile), "servers", "servers"), verb}, args...)...)
+}
+
+// JavaClient runs a Java source file with HBase's and Phoenix's own clients, and returns its output.
+func JavaClient(t testing.TB, file string, args ...string) string {
+	t.Helper()
+	var log strings.Builder
+	command := script("client", append([]string{file}, args...))
+	command.Stderr = &log
+	output, err := command.Output()
+	require.NoError(t, err, "%s:\n%s", file, &log)
+	return string(output)
 }
 
 func loopback(port int) string { return fmt.Sprintf("127.0.0.1:%d", port) }
