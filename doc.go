@@ -23,6 +23,7 @@
 //
 //   - [github.com/dimflow/dimflow/cdc/dim]: what they are, and what a store of them offers
 //   - [github.com/dimflow/dimflow/phoenix], [github.com/dimflow/dimflow/cdc/sqlsink]: Phoenix, MySQL and SQLite
+//   - [github.com/dimflow/dimflow/cdc/hbasestore]: plain HBase
 //   - [github.com/dimflow/dimflow/dimcache]: lookups through Redis that are never stale
 //
 // Around them:

@@ -1,5 +1,5 @@
 // Package storetest checks a dimension store of your own against the contract in
-// package dim. Phoenix, MySQL and SQLite pass the same checks. It needs no test
+// package dim. Phoenix, HBase, MySQL and SQLite pass the same checks. It needs no test
 // framework: [TestStore] returns what it finds as an error.
 package storetest
 
