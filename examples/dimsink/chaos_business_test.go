@@ -24,6 +24,7 @@ import (
 func TestChaosInMySQL(t *testing.T) {
 	t.Parallel()
 	inPhoenix := func(t *testing.T) store { return newPhoenix(t, testenv.Phoenix(t), testenv.Name("chaos")) }
+	inHBase := func(t *testing.T) store { return newHBase(t, testenv.HBase(t), testenv.Name("chaos")) }
 	direct := func(t *testing.T) store {
 		server := testenv.Phoenix(t)
 		server.RawQuery = "zookeeper=" + testenv.HBase(t).Host
@@ -34,7 +35,7 @@ func TestChaosInMySQL(t *testing.T) {
 			t.Parallel()
 			newBusiness(t, source, newMySQL(t)).run(3)
 		})
-		for name, store := range map[string]func(*testing.T) store{"mysql": newMySQL, "phoenix": inPhoenix, "direct": direct} {
+		for name, store := range map[string]func(*testing.T) store{"mysql": newMySQL, "phoenix": inPhoenix, "direct": direct, "hbase": inHBase} {
 			t.Run("long/"+source+"/"+name, func(t *testing.T) {
 				testenv.Long(t)
 				newBusiness(t, source, store(t)).run(18)

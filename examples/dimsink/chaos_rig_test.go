@@ -46,18 +46,12 @@ type cluster struct {
 func newCluster(t *testing.T, s chaos) *cluster {
 	seed, ownHBase := s.seed, strings.Contains(s.faults, "hbase")
 	c := &cluster{t: t, random: rand.New(rand.NewPCG(seed, 1)), history: newHistory(t, seed), links: map[string]*testenv.Proxy{}}
-	c.startServers(ownHBase)
+	c.startServers(ownHBase, !s.plain)
 	c.rules = newRuleTable(t, c.servers.URL("mysql"), "none")
 	testenv.Exec(t, c.rules.DB, `INSERT INTO table_process VALUES
 		('users', 'dim_users', 'id,a,b', NULL, NULL), ('seats', 'dim_seats', 'id,seat,a,b,c', 'id,seat', 'SALT_BUCKETS=2')`)
 	c.topic = newTopic(t, c.links["kafka"].URL)
-	schema := testenv.Name("chaos")
-	ours, theirs := *c.servers.URL("queryserver"), *c.links["queryserver"].URL
-	if s.direct {
-		ours.RawQuery = "zookeeper=" + c.servers.URL("hbase").Host
-		theirs.RawQuery = ours.RawQuery
-	}
-	c.store, c.users = newPhoenix(t, &ours, schema), strings.ToUpper(schema)+":DIM_USERS"
+	address := c.openStore(s)
 
 	var err error
 	c.cache, err = dimcache.Dial(c.store, rueidis.ClientOption{InitAddress: []string{c.servers.URL("redis").Host}}, dimcache.Config{})
@@ -67,7 +61,7 @@ func newCluster(t *testing.T, s chaos) *cluster {
 	c.args = []string{
 		clitest.Listen, "-source", c.topic.address("") + "&session-timeout=4s&rebalance-timeout=20s",
 		"-rules", c.links["mysql"].URL.JoinPath(c.rules.Name).String(),
-		"-store", theirs.JoinPath(schema).String(), "-cache", c.links["redis"].URL.String(),
+		"-store", address, "-cache", c.links["redis"].URL.String(),
 	}
 	if !ownHBase { // Only a restart of HBase keeps a commit under way for long.
 		c.args = append(c.args, "-store-settle=2s")
@@ -78,17 +72,38 @@ func newCluster(t *testing.T, s chaos) *cluster {
 	return c
 }
 
-func (c *cluster) startServers(ownHBase bool) {
+// openStore opens the test's own store, and returns the instances' address of it.
+func (c *cluster) openStore(s chaos) string {
+	schema := testenv.Name("chaos")
+	if s.plain {
+		c.store, c.users = newHBase(c.t, c.servers.URL("hbase"), schema), schema+":dim_users"
+		return c.store.address
+	}
+	ours, theirs := *c.servers.URL("queryserver"), *c.links["queryserver"].URL
+	if s.direct {
+		ours.RawQuery = "zookeeper=" + c.servers.URL("hbase").Host
+		theirs.RawQuery = ours.RawQuery
+	}
+	c.store, c.users = newPhoenix(c.t, &ours, schema), strings.ToUpper(schema)+":DIM_USERS"
+	return theirs.JoinPath(schema).String()
+}
+
+func (c *cluster) startServers(ownHBase, phoenix bool) {
 	// Redis keeps its entries through a restart, or that would wipe out the stale ones.
 	c.servers = testenv.Private(c.t, "REDIS_FLAGS=--appendonly yes", "JAVA_TOOL_OPTIONS=-XX:TieredStopAtLevel=1")
-	names := []string{"mysql", "redis", "kafka", "queryserver"}
+	names := []string{"mysql", "redis", "kafka"}
+	if phoenix {
+		names = append(names, "queryserver")
+	}
 	for _, name := range names {
 		c.links[name] = testenv.NewProxy(c.t, c.servers.URL(name))
 	}
 	c.servers.Set("KAFKA_PROPERTIES=group.min.session.timeout.ms=1000 advertised.listeners=PLAINTEXT://" + c.links["kafka"].URL.Host)
 	if ownHBase {
 		// Hadoop's usual local file system holds back a part of HBase's log, which SIGKILL would lose.
-		c.servers.Set("HBASE_REGION_SERVERS=2", "HBASE_PROPERTIES=fs.file.impl=org.apache.hadoop.fs.RawLocalFileSystem zookeeper.session.timeout=20000")
+		// A region can split again only once its parent's files are discharged.
+		c.servers.Set("HBASE_REGION_SERVERS=2", "HBASE_PROPERTIES=fs.file.impl=org.apache.hadoop.fs.RawLocalFileSystem zookeeper.session.timeout=20000 "+
+			"hbase.hfile.compaction.discharger.interval=2000")
 		c.servers.Start("hbase")
 	} else {
 		c.servers.Set(testenv.SharedHBase(c.t))
@@ -222,8 +237,9 @@ func (c *cluster) changeRules(changes int, length time.Duration) {
 // killStuck kills an instance that holds changes which it cannot write. A kill
 // at a random moment seldom falls between a read and its flush.
 func (c *cluster) killStuck() {
-	c.links["queryserver"].SetDown(true)
-	defer c.links["queryserver"].SetDown(false)
+	link := cmp.Or(c.links["queryserver"], c.links["redis"]) // HBase names its own servers, so it has no link.
+	link.SetDown(true)
+	defer link.SetDown(false)
 	stuck := -1
 	for deadline := time.Now().Add(10 * time.Second); stuck < 0 && time.Now().Before(deadline); time.Sleep(50 * time.Millisecond) {
 		stuck = slices.IndexFunc(c.instances[:], func(p *clitest.Process) bool { return p.Metric("dimflow_job_store_failing") == 1 })

@@ -42,6 +42,13 @@ func TestChaos(t *testing.T) {
 			faults: always + ", split, move, split, move, crash hbase",
 		}.run(t)
 	})
+	t.Run("hbase", func(t *testing.T) {
+		testenv.Long(t)
+		chaos{
+			seed: seed, changes: 240_000, stretch: 3 * time.Second, plain: true,
+			faults: "kill, kill-stuck, leave and join, cut links, restart kafka, restart redis, split, move, split, move, crash hbase",
+		}.run(t)
+	})
 }
 
 type chaos struct {
@@ -50,6 +57,7 @@ type chaos struct {
 	stretch time.Duration // of the traffic around each fault
 	faults  string
 	direct  bool // the rows go straight to HBase
+	plain   bool // the store is HBase, with no Phoenix
 }
 
 func (s chaos) run(t *testing.T) {

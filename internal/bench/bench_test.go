@@ -88,7 +88,7 @@ func TestCacheCheckCatchesAStaleRow(t *testing.T) {
 	client, err := rueidis.NewClient(addresses{redis: testenv.Redis(t).Host}.redisOption())
 	require.NoError(t, err)
 	defer client.Close()
-	keys, err := plantStale(t.Context(), client, []user{{testenv.Name("id")}})
+	keys, err := plantStale(t.Context(), client, "stale:", []user{{testenv.Name("id")}})
 	require.NoError(t, err)
 	assert.ErrorContains(t, checkInvalidated(t.Context(), client, keys), "1 stale")
 	require.NoError(t, client.Do(t.Context(), client.B().Del().Key(keys...).Build()).Error())

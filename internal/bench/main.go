@@ -33,7 +33,7 @@ type side struct {
 
 var benchmarks = []benchmark{
 	{"binlog", binlogBatched}, {"binlog-single", binlogSingle}, {"binlog-json", binlogJSON}, {"snapshot", snapshotJSON},
-	{"phoenix", distinctKeys}, {"hot-keys", hotKeys}, {"route", decodeAndRoute}, {"sqlite", fileToSQLite},
+	{"phoenix", distinctKeys}, {"hbase", plainHBase}, {"hot-keys", hotKeys}, {"route", decodeAndRoute}, {"sqlite", fileToSQLite},
 	{"facts", factsToTopics}, {"latency", idleLatency}, {"cache", cacheHits}, {"misses", cacheMisses}, {"more-rows", moreRows}, {"more-tables", moreTables},
 	{"join", sixDimensions}, {"as-of", asOfTheCommit}, {"backfill", smallBackfill}, {"key-changes", keyChanges},
 }
@@ -65,7 +65,7 @@ func parseFlags() options {
 	flag.StringVar(&o.sides, "sides", "", "run only these `sides`, comma-separated, and save nothing")
 	flag.IntVar(&o.runs, "runs", 3, "how many runs a figure is the median of; 0 only prints the saved results")
 	flag.Float64Var(&o.scale, "scale", 1, "multiplies the size of the work")
-	flag.BoolVar(&o.warm, "warm", true, "warm Phoenix up before it is first measured")
+	flag.BoolVar(&o.warm, "warm", true, "warm Phoenix or HBase up before it is first measured")
 	flag.StringVar(&o.results, "results", "bench-results.json", "the `file` of results; a benchmark that runs replaces its own")
 	flag.StringVar(&o.docs, "docs", "", "the `folder` whose performance.md and performance.svg get the figures")
 	flag.StringVar(&o.bin, "bin", "", "a `folder` with the dimsink, cdcprint and dwdenrich to measure (default build them)")

@@ -78,7 +78,7 @@ func (r *rig) kafkaToPhoenix(name, address, topic string, changes, rows int, som
 		if err := r.dropDimension(ctx, ourSchema); err != nil {
 			return s, err
 		}
-		stale, err := plantStale(ctx, r.redisClient, some)
+		stale, err := plantStale(ctx, r.redisClient, "dim:dim_user_info:ID:", some)
 		if err != nil {
 			return s, err
 		}
@@ -124,10 +124,10 @@ func (r *rig) checkCount(ctx context.Context, table string, least int) error {
 }
 
 // plantStale caches rows that the job must invalidate, and returns their keys.
-func plantStale(ctx context.Context, client rueidis.Client, users []user) (keys []string, _ error) {
+func plantStale(ctx context.Context, client rueidis.Client, prefix string, users []user) (keys []string, _ error) {
 	set := client.B().Mset().KeyValue()
 	for _, u := range users {
-		key := "dim:dim_user_info:ID:" + u.id()
+		key := prefix + u.id()
 		keys, set = append(keys, key), set.KeyValue(key, `{"ID":"`+u.id()+`"}`)
 	}
 	return keys, client.Do(ctx, set.Build()).Error()

@@ -41,6 +41,8 @@ var targets = []target{
 	{"Kafka to Phoenix, distinct keys", "PhoenixLimit", "phoenix", "dimsink", "limit", rate, 0.9},
 	{"Kafka to Phoenix, distinct keys, direct", "Flink, tuned", "phoenix", "direct", "flink-tuned", rate, 3},
 	{"Kafka to Phoenix, distinct keys, direct", "through the Query Server", "phoenix", "direct", "dimsink", rate, 2},
+	{"Kafka to HBase, distinct keys", "Flink, a put a row", "hbase", "dimsink", "flink", rate, 12},
+	{"Kafka to HBase, distinct keys", "HBaseLimit", "hbase", "dimsink", "limit", rate, 0.9},
 	{"Kafka to Phoenix, 1,000 hot keys", "Flink, a commit a row", "hot-keys", "dimsink", "flink", rate, 200},
 	{"Decode and route on one core, 95% facts", "encoding/json into maps", "route", "maxwell", "encoding/json", rate, 10},
 	{"The same, with a filter and two expressions", "a plain rule", "route", "expressions", "maxwell", rate, 0.7},
