@@ -3,6 +3,7 @@ package dimjoin
 import (
 	"context"
 	"slices"
+	"strings"
 
 	"github.com/dimflow/dimflow/cdc"
 	"github.com/dimflow/dimflow/internal/util/rowkey"
@@ -18,7 +19,9 @@ type lookUp = func(ctx context.Context, table string, columns []string, keys [][
 type lookups struct {
 	lookUp lookUp
 
-	numbers map[string]int // of keys
+	numbers map[string]int // of keys, by their names
+	names   strings.Builder
+	name    []byte
 	keys    [][]string
 	asked   [][2]int // for each fact, the numbers of its key as it is written and as the shortest numbers
 }
@@ -28,6 +31,7 @@ func (l *lookups) find(ctx context.Context, s *step, facts []*fact) error {
 	if clear(l.numbers); l.numbers == nil {
 		l.numbers = map[string]int{}
 	}
+	l.names.Reset()
 	// The cache may keep the keys, so their memory is not used again.
 	l.keys, l.asked = make([][]string, 0, len(l.keys)), l.asked[:0]
 	texts := make([]string, 0, len(s.key)*len(facts))
@@ -57,25 +61,22 @@ func (l *lookups) find(ctx context.Context, s *step, facts []*fact) error {
 
 // number returns a key's place in keys, or -1 if no row can have it.
 func (l *lookups) number(texts *[]string, key []cdc.Value, shortest bool) int {
-	start, size := len(*texts), 0
+	start := len(*texts)
+	l.name = l.name[:0]
 	for _, v := range key {
 		text := keyText(v, shortest && isNumber(v.Kind()))
-		*texts, size = append(*texts, text), size+len(text)
+		*texts, l.name = append(*texts, text), rowkey.Append(l.name, text)
 	}
-	parts := (*texts)[start:]
-	name := parts[0]
-	if len(parts) > 1 {
-		name = rowkey.Of(parts)
-	}
-	n, known := l.numbers[name]
+	n, known := l.numbers[string(l.name)]
 	switch {
-	case size > maxKeyBytes:
+	case len(l.name) > maxKeyBytes:
 		return -1
 	case known:
 		*texts = (*texts)[:start]
-	default:
-		n, l.keys = len(l.keys), append(l.keys, slices.Clip(parts))
-		l.numbers[name] = n
+		return n
 	}
-	return n
+	l.names.Write(l.name) // One block holds many, so that a key costs no allocation.
+	l.numbers[l.names.String()[l.names.Len()-len(l.name):]] = len(l.keys)
+	l.keys = append(l.keys, slices.Clip((*texts)[start:]))
+	return len(l.keys) - 1
 }

@@ -168,7 +168,7 @@ func (p *parser) item() Item {
 	}
 	item.Expr = p.part(p.expression)
 	switch {
-	case p.accept("AS") || p.atName():
+	case p.accept("AS") || p.atName() || item.IsColumn && p.token.kind == stringToken:
 		if p.token.kind == stringToken {
 			p.token.kind = nameToken
 		}
