@@ -36,6 +36,7 @@ type AsOf struct {
 	selection *cdc.Selection // nil when it must be made anew
 	loaded    bool           // a source has asked for the checkpoint
 	ahead     bool           // of what the source has committed
+	unsaved   error          // is final, as SQLite may have rolled back what memory takes for written
 	announced bool           // that facts have started
 
 	stats   shared[Stats]
@@ -103,16 +104,17 @@ func (a *AsOf) Load(context.Context) ([]byte, error) {
 // Save implements mysqlcdc.CheckpointStore. If the state is ahead of the checkpoint, as
 // when the source is closed after an error, it saves neither, and the last pair stands.
 func (a *AsOf) Save(ctx context.Context, checkpoint []byte) error {
-	if a.ahead {
-		return nil
+	if a.ahead || a.unsaved != nil {
+		return a.unsaved
 	}
-	a.books.Checkpoint = checkpoint
+	ctx, a.books.Checkpoint = context.WithoutCancel(ctx), checkpoint
 	err := a.held.spill(ctx)
 	if err == nil {
 		err = a.state.commit(ctx, a.books)
 	}
-	if a.ahead = err != nil; a.ahead {
-		return fmt.Errorf("dimjoin: save the state: %w", err)
+	if err != nil {
+		a.unsaved = fmt.Errorf("dimjoin: save the state: %w", err)
+		return a.unsaved
 	}
 	if a.books.Started && !a.announced {
 		a.announced = true
@@ -128,7 +130,7 @@ func (a *AsOf) Run(ctx context.Context, source cdc.Source, sink cdc.Sink, config
 	switch {
 	case !a.loaded:
 		return errors.New("dimjoin: an AsOf must be the Checkpoints of its MySQL source")
-	case a.ahead:
+	case a.ahead || a.unsaved != nil:
 		return errors.New("dimjoin: an AsOf cannot run again after an error")
 	}
 	a.joiner.keepsUnmatched = config.DeadLetters != nil

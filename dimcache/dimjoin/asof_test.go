@@ -212,6 +212,40 @@ func TestFactsWaitWhileADimensionIsReadAgain(t *testing.T) {
 	}
 }
 
+// No server can be made to cascade at an exact place in a snapshot.
+func TestASnapshotReleasesTheFactsFromBeforeACascadeInIt(t *testing.T) {
+	users := &cdc.Table{Database: "a", Name: "users", Columns: []cdc.Column{{Name: "id"}, {Name: "level"}}, Key: []int{0}, Complete: true}
+	orders := &cdc.Table{Database: "a", Name: "orders", Columns: []cdc.Column{{Name: "id"}}, Key: []int{0}, Complete: true}
+	start, end := cdc.Change{Op: cdc.OpSnapshotStart, Table: users}, cdc.Change{Op: cdc.OpSnapshotEnd, Table: users}
+	cascade := cdc.Change{Op: cdc.OpUnlogged, Table: users, Unlogged: &cdc.Unlogged{}, Binlog: cdc.Binlog{XID: 1}}
+	read := func(level int64) cdc.Change {
+		return cdc.Change{Op: cdc.OpRead, Table: users, After: cdc.NewRow(users, cdc.Int(1), cdc.Int(level))}
+	}
+	order := func(id int64) cdc.Change {
+		return cdc.Change{Op: cdc.OpInsert, Table: orders, After: cdc.NewRow(orders, cdc.Int(id)), Binlog: cdc.Binlog{LastInTx: true}}
+	}
+	query, err := dimjoin.Parse("SELECT o.id, u.level FROM orders o JOIN users u ON u.id = 1")
+	require.NoError(t, err)
+	for _, batchSize := range []int{1, 2, 100} {
+		db, err := sql.Open("sqlite", filepath.Join(t.TempDir(), "join.db"))
+		require.NoError(t, err)
+		join, err := dimjoin.NewAsOf(t.Context(), query, []*cdc.Table{users, orders}, db, dimjoin.Config{})
+		require.NoError(t, err)
+		_, err = join.Load(t.Context())
+		require.NoError(t, err)
+		source, sink := &cdctest.Source{BatchSize: batchSize}, new(cdctest.Sink)
+		source.Add(start, order(0), read(1), end, order(1), cascade, order(2), start, read(2), order(3), cascade, order(4), cascade, end, order(5), start)
+		source.Add(read(3), end, order(6), cascade, order(7))
+		source.End()
+		require.NoError(t, join.Run(t.Context(), source, sink, cdc.RunConfig{}))
+		assert.Equal(t, `{"id":1,"level":1}{"id":2,"level":2}{"id":3,"level":2}{"id":4,"level":3}{"id":5,"level":3}{"id":6,"level":3}`,
+			strings.Join(lines(t, sink.Changes(), false), ""))
+		assert.EqualValues(t, 4, join.Stats().Inexact)
+		require.EqualError(t, join.Ready(t.Context()), "the join waits for a snapshot of a.users")
+		require.NoError(t, errors.Join(join.Close(), db.Close()))
+	}
+}
+
 func TestTheQueryMayChangeBetweenRuns(t *testing.T) {
 	s := newShop(t, "")
 	wide := s.query

@@ -260,6 +260,32 @@ func TestAFailedLookupIsTriedAgainAndCountedOnce(t *testing.T) {
 	assert.EqualValues(t, 2, store.calls.Load())
 }
 
+// down never answers a query of rows, and says when it has been asked.
+type down struct {
+	dim.Finder
+	asked func()
+}
+
+func (d down) Find(ctx context.Context, table string, by []string, values [][]string) ([]cdc.Row, error) {
+	if table != "USERS" {
+		return d.Finder.Find(ctx, table, by, values)
+	}
+	d.asked()
+	return nil, cdc.Retryable(assert.AnError)
+}
+
+func TestAJoinThatWaitsStopsWhenToldAndCommitsNothing(t *testing.T) {
+	t.Parallel()
+	ctx, stop := context.WithCancel(t.Context())
+	defer stop()
+	join, err := newJoin(t, down{shop(), stop}, "SELECT u.level"+joinUsers, dimjoin.Config{})
+	require.NoError(t, err)
+	source := new(cdctest.Source)
+	source.Add(orders(t, `{"user_id":1}`)...)
+	require.ErrorIs(t, join.Run(ctx, source, new(cdctest.Sink), cdc.RunConfig{ShutdownTimeout: time.Hour}), context.Canceled)
+	assert.Zero(t, source.Committed())
+}
+
 func TestADimensionMayComeAfterTheStart(t *testing.T) {
 	store, source, sink := new(cdctest.Dimensions), new(cdctest.Source), new(cdctest.Sink)
 	join, err := newJoin(t, store, "SELECT u.level"+joinUsers, dimjoin.Config{})

@@ -153,7 +153,9 @@ func (r *replica) apply(ctx context.Context, c *cdc.Change, f *fit, held *heldFa
 		return err
 	case c.Op.IsRow():
 		err := r.applyRow(ctx, c, f)
-		if !errors.Is(err, errUnknown) {
+		if err == nil && c.Op == cdc.OpRead {
+			return r.state.unload(ctx)
+		} else if !errors.Is(err, errUnknown) {
 			return err
 		}
 		r.doubt(firstPage)

@@ -19,6 +19,7 @@ const (
 	rowOverhead = 100
 
 	rowsPerInsert = 64
+	rowsPerUnload = 4096
 )
 
 // The exclusive lock keeps a second process out. A transaction is always open, and ends with a checkpoint.
@@ -54,8 +55,8 @@ type books struct {
 // state is an AsOf's database, with the rows in use kept in memory. A row that changes is
 // written when memory is full or at a checkpoint, however often it changed meanwhile.
 type state struct {
-	conn                    *sql.Conn
-	read, remove, insertAll *sql.Stmt
+	conn                            *sql.Conn
+	read, readOn, remove, insertAll *sql.Stmt
 
 	rows    map[string]*row
 	changed []*row
@@ -77,10 +78,7 @@ func openState(ctx context.Context, db *sql.DB) (_ *state, _ *books, err error) 
 	b, err := s.open(ctx)
 	if err != nil {
 		_ = s.close()
-		if coded, ok := errors.AsType[sqliteError](err); ok && coded.Code()&0xFF == sqliteBusy {
-			err = errors.New("another process is using it: stop that one, or give this one a state of its own")
-		}
-		return nil, nil, err
+		return nil, nil, explain(err)
 	}
 	return s, b, nil
 }
@@ -90,14 +88,29 @@ type sqliteError interface {
 	Code() int
 }
 
-const sqliteBusy = 5
+// explain adds the remedy to SQLite's errors.
+func explain(err error) error {
+	const busy, corrupt, notADatabase = 5, 11, 26
+	if coded, ok := errors.AsType[sqliteError](err); ok {
+		switch coded.Code() & 0xFF {
+		case busy:
+			return errors.New("another process is using it: stop that one, or give this one a state of its own")
+		case corrupt, notADatabase:
+			return fmt.Errorf("it is damaged (%w): restore a copy, or delete it to start anew, without the facts since its last save", err)
+		}
+	}
+	return err
+}
 
 func (s *state) open(ctx context.Context) (b *books, err error) {
 	if err = s.exec(ctx, openSQL); err != nil {
 		return nil, err
 	}
 	for statement, text := range map[**sql.Stmt]string{
-		&s.read: "SELECT record FROM dimension_rows WHERE id = ?", &s.remove: "DELETE FROM dimension_rows WHERE id = ?", &s.insertAll: insertSQL(rowsPerInsert),
+		&s.read:      "SELECT record FROM dimension_rows WHERE id = ?",
+		&s.readOn:    "SELECT id, record FROM dimension_rows WHERE id >= ? ORDER BY id LIMIT 256",
+		&s.remove:    "DELETE FROM dimension_rows WHERE id = ?",
+		&s.insertAll: insertSQL(rowsPerInsert),
 	} {
 		if *statement, err = s.conn.PrepareContext(ctx, text); err != nil {
 			return nil, err
@@ -131,11 +144,43 @@ func (s *state) get(ctx context.Context, key []byte) (string, error) {
 		return r.record, nil
 	}
 	r := &row{key: string(key)}
-	if err := s.read.QueryRowContext(ctx, []byte(r.key)).Scan(&r.record); err != nil && !errors.Is(err, sql.ErrNoRows) {
+	if err := s.load(ctx, r); err != nil {
 		return "", err
 	}
 	s.keep(r)
 	return r.record, s.trim(ctx)
+}
+
+// load reads a row's record. While memory is half empty it keeps the rows
+// that follow too, as a query costs as much as several rows.
+func (s *state) load(ctx context.Context, wanted *row) error {
+	if s.bytes > s.limit/2 {
+		err := s.read.QueryRowContext(ctx, []byte(wanted.key)).Scan(&wanted.record)
+		if errors.Is(err, sql.ErrNoRows) {
+			return nil
+		}
+		return err
+	}
+	rows, err := s.readOn.QueryContext(ctx, []byte(wanted.key))
+	if err != nil {
+		return err
+	}
+	defer rows.Close()
+	for s.bytes <= s.limit/2 && rows.Next() {
+		r := new(row)
+		if err := rows.Scan(&r.key, &r.record); err != nil {
+			return err
+		}
+		switch {
+		case r.key == wanted.key:
+			wanted.record = r.record
+		case s.rows[r.key] != nil: // What is in memory may be newer, and what follows it has been read.
+			return nil
+		default:
+			s.keep(r)
+		}
+	}
+	return rows.Err()
 }
 
 // put sets a key's record, or with none deletes it.
@@ -172,6 +217,17 @@ func (s *state) trim(ctx context.Context) error {
 		}
 	}
 	return err
+}
+
+// unload writes the changed rows, once there are many, and forgets them. Those of a snapshot may never be asked for.
+func (s *state) unload(ctx context.Context) error {
+	if len(s.changed) < rowsPerUnload {
+		return nil
+	}
+	for _, r := range s.changed {
+		s.forget(r)
+	}
+	return s.writeChanged(ctx)
 }
 
 func (s *state) writeChanged(ctx context.Context) (err error) {
@@ -234,7 +290,7 @@ func (s *state) commit(ctx context.Context, b *books) error {
 }
 
 func (s *state) close() error {
-	for _, statement := range []*sql.Stmt{s.read, s.remove, s.insertAll} {
+	for _, statement := range []*sql.Stmt{s.read, s.readOn, s.remove, s.insertAll} {
 		if statement != nil {
 			_ = statement.Close()
 		}

@@ -141,11 +141,26 @@ func TestTheSampleAsOfTheCommit(t *testing.T) {
 	db := testenv.NewSample(t, testenv.MySQL(t))
 	args := []string{"-source", db.URL.String(), "-once"}
 	assert.Contains(t, clitest.Command(t, args...).Exits(2).Stderr(), "-state must be a folder")
-	args = append(args, "-state", t.TempDir())
+	state := filepath.Join(t.TempDir(), "join.db")
+	args = append(args, "-state", filepath.Dir(state))
 	assert.Contains(t, clitest.Command(t, append(args, "-startup", "latest")...).Exits(2).Stderr(), "-startup must be initial")
 	assert.Contains(t, clitest.Command(t, append(args, "-cache", "redis://127.0.0.1:1")...).Exits(2).Stderr(), "-cache needs a store")
 
 	assert.Contains(t, clitest.Command(t, args...).Exits(0).Stderr(), "joining facts as of their commit")
 	testenv.Exec(t, db.DB, "UPDATE user_info SET user_level = '8'; INSERT INTO order_detail (id, user_id) VALUES (1, 10); UPDATE user_info SET user_level = '9'")
 	assert.Contains(t, clitest.Command(t, args...).Exits(0).Stdout(), `"user_level":"8"}`)
+
+	info, err := os.Stat(state)
+	require.NoError(t, err)
+	assert.Equal(t, os.FileMode(0o600), info.Mode())
+	require.NoError(t, os.Truncate(state, info.Size()/2))
+	assert.Contains(t, clitest.Command(t, args...).Exits(1).Stderr(), "it is damaged")
+}
+
+func TestFactsFromMySQLWithAStore(t *testing.T) {
+	db, folder := testenv.NewSample(t, testenv.MySQL(t)), runDimsink(t)
+	args := []string{"-source", db.URL.String(), "-store", "sqlite:" + filepath.Join(folder, "dim.db"), "-state", t.TempDir(), "-once"}
+	assert.Empty(t, clitest.Command(t, args...).Exits(0).Stdout())
+	testenv.Exec(t, db.DB, "UPDATE user_info SET user_level = '8'; INSERT INTO order_detail (id, user_id) VALUES (1, 10)")
+	assert.Contains(t, clitest.Command(t, args...).Exits(0).Stdout(), `"user_level":"5"}`, "the store's, and not MySQL's")
 }

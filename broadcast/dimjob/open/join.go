@@ -3,6 +3,9 @@ package open
 import (
 	"cmp"
 	"context"
+	"database/sql"
+	"errors"
+	"io/fs"
 	"os"
 	"path/filepath"
 
@@ -111,10 +114,7 @@ func (o *Opener) joinAsOf(ctx context.Context, j *Join, at Addresses, query *dim
 	if err != nil {
 		return err
 	}
-	if err := os.MkdirAll(o.State, 0o700); err != nil {
-		return failed("state", err)
-	}
-	db, err := o.sqliteFile(filepath.Join(o.State, "join.db"))
+	db, err := o.joinState()
 	if err != nil {
 		return failed("state", err)
 	}
@@ -125,6 +125,22 @@ func (o *Opener) joinAsOf(ctx context.Context, j *Join, at Addresses, query *dim
 	j.joiner, source.Checkpoints = asOf, asOf
 	j.Source, err = connect(ctx, o, mysqlcdc.NewSource, source)
 	return err
+}
+
+// joinState makes the file, if it is missing, so that only its owner can read the rows in it.
+func (o *Opener) joinState() (*sql.DB, error) {
+	path := filepath.Join(o.State, "join.db")
+	if err := os.MkdirAll(o.State, 0o700); err != nil {
+		return nil, err
+	}
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	if err == nil {
+		err = file.Close()
+	}
+	if err != nil && !errors.Is(err, fs.ErrExist) {
+		return nil, err
+	}
+	return o.sqliteFile(path)
 }
 
 // tables lists those that a source would capture.
