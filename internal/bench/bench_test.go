@@ -53,8 +53,8 @@ func TestTallyCatchesFaults(t *testing.T) {
 }
 
 func TestRoutersAgreeWithTheInput(t *testing.T) {
-	for _, name := range []string{"maxwell", "expressions", "encoding/json"} {
-		s, err := children[name](t.Context(), task{Rows: 1000})
+	for _, name := range []string{"maxwell", "cores", "expressions", "encoding/json"} {
+		s, err := children[name](t.Context(), task{Rows: 1000, Cores: 2})
 		require.NoError(t, err, name)
 		assert.Equal(t, 1000, s.Rows)
 	}

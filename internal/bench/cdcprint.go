@@ -8,7 +8,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
-	"path/filepath"
 	"strconv"
 	"time"
 )
@@ -16,7 +15,7 @@ import (
 // cdcprint returns a side that reads so many users from the program's output.
 func (r *rig) cdcprint(name string, rows int, args ...string) side {
 	return side{name, func(ctx context.Context) (sample, error) {
-		p, err := start(ctx, filepath.Join(r.bin, "cdcprint"), append([]string{"-source", r.mysqlURL()}, args...)...)
+		p, err := start(ctx, r.program(ctx, "cdcprint"), append([]string{"-source", r.mysqlURL()}, args...)...)
 		if err != nil {
 			return sample{}, err
 		}

@@ -21,21 +21,21 @@ type task struct {
 	Store  string
 	Want   tally
 
-	KeysPerCall, LocalBytes int
+	KeysPerCall, LocalBytes, Cores int
 
 	addresses
 }
 
 var children = map[string]func(context.Context, task) (sample, error){
 	"mysqlcdc": readBinlog, "canal": readBinlogByCanal, "select": selectAll,
-	"maxwell": routeByRouter, "expressions": routeByExpressions, "encoding/json": routeByMaps, "inserts": bareInserts, "dimcache": lookUp,
+	"cores": routeFromSource, "maxwell": routeByRouter, "expressions": routeByExpressions, "encoding/json": routeByMaps, "inserts": bareInserts, "dimcache": lookUp,
 	"misses": missAll,
 }
 
 // child returns a side that runs one of children in a new process.
 func child(name, function string, t task) side {
 	return side{name, func(ctx context.Context) (sample, error) {
-		self, err := os.Executable()
+		path, err := self(ctx)
 		if err != nil {
 			return sample{}, err
 		}
@@ -43,7 +43,7 @@ func child(name, function string, t task) side {
 		if err != nil {
 			return sample{}, err
 		}
-		return selfTimed(ctx, self, childWord, function, string(encoded))
+		return selfTimed(ctx, path, childWord, function, string(encoded))
 	}}
 }
 

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"path/filepath"
 	"time"
 
 	"github.com/dimflow/dimflow/cdc"
@@ -14,7 +13,7 @@ import (
 const userDimension = "DIM_USER_INFO"
 
 func (r *rig) startDimsink(ctx context.Context, args ...string) (*process, error) {
-	return start(ctx, filepath.Join(r.bin, "dimsink"), args...)
+	return start(ctx, r.program(ctx, "dimsink"), args...)
 }
 
 // dimsink runs the program to the end of its input. Its first row cannot be

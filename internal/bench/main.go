@@ -33,16 +33,16 @@ type side struct {
 
 var benchmarks = []benchmark{
 	{"binlog", binlogBatched}, {"binlog-single", binlogSingle}, {"binlog-json", binlogJSON}, {"snapshot", snapshotJSON},
-	{"phoenix", distinctKeys}, {"hbase", plainHBase}, {"hot-keys", hotKeys}, {"route", decodeAndRoute}, {"sqlite", fileToSQLite},
+	{"phoenix", distinctKeys}, {"hbase", plainHBase}, {"hot-keys", hotKeys}, {"route", decodeAndRoute}, {"cores", twoCores}, {"sqlite", fileToSQLite},
 	{"facts", factsToTopics}, {"latency", idleLatency}, {"cache", cacheHits}, {"misses", cacheMisses}, {"more-rows", moreRows}, {"more-tables", moreTables},
 	{"join", sixDimensions}, {"as-of", asOfTheCommit}, {"backfill", smallBackfill}, {"key-changes", keyChanges},
 }
 
 type options struct {
-	only, sides, results, docs, bin string
-	runs                            int
-	scale                           float64
-	warm                            bool
+	only, sides, results, docs, bin, released string
+	runs                                      int
+	scale                                     float64
+	warm                                      bool
 }
 
 func main() {
@@ -69,6 +69,7 @@ func parseFlags() options {
 	flag.StringVar(&o.results, "results", "bench-results.json", "the `file` of results; a benchmark that runs replaces its own")
 	flag.StringVar(&o.docs, "docs", "", "the `folder` whose performance.md and performance.svg get the figures")
 	flag.StringVar(&o.bin, "bin", "", "a `folder` with the dimsink, cdcprint and dwdenrich to measure (default build them)")
+	flag.StringVar(&o.released, "released", "", "the `folder` of an earlier release's source, whose programs then run beside ours")
 	flag.Parse()
 	return o
 }
@@ -103,7 +104,10 @@ func (o options) run(ctx context.Context) error {
 	if o.sides != "" {
 		return err
 	}
-	printTables(os.Stdout, saved)
+	if printTables(os.Stdout, saved); o.released != "" {
+		fmt.Println()
+		printTable(os.Stdout, "Work|Ours|Against|Its|Ratio|Target|Met|Our MiB|Its MiB", rowsOf(sinceRelease, saved))
+	}
 	if err != nil || o.docs == "" {
 		return err
 	}
@@ -117,6 +121,9 @@ func (o options) measureAll(ctx context.Context, names []string, saved results) 
 		return err
 	}
 	defer r.close()
+	if err := r.buildReleased(ctx); err != nil {
+		return err
+	}
 	for _, name := range names {
 		result, err := o.measure(ctx, r, benchmarks[slices.Index(benchmarkNames(), name)])
 		if err == nil && o.sides == "" {
@@ -142,7 +149,7 @@ func (o options) measure(ctx context.Context, r *rig, b benchmark) (result, erro
 		return measured, err
 	}
 	for range o.runs {
-		for _, side := range sides {
+		for _, side := range r.withReleased(b.name, sides) {
 			if o.sides != "" && !slices.Contains(strings.Split(o.sides, ","), side.name) {
 				continue
 			}

@@ -18,6 +18,7 @@ const allocationLimit = 0.2
 func printTables(out io.Writer, all results) {
 	printTable(out, "Work|Ours|Peer|Peer's|Ratio|Target|Met|Our MiB|Peer's MiB", rowsOf(targets, all))
 	printTable(out, "Ten times the work|Figure|Against|Figure|Ratio|Target|Met|MiB|MiB", rowsOf(growth, all))
+	printTable(out, "Work|µs of our CPU a row", costRows(all))
 	printTable(out, "Limit|Ours|Target|Met", limitRows(all))
 	alike := map[string][]string{}
 	for _, name := range benchmarkNames() {
@@ -54,7 +55,7 @@ func rowsOf(targets []target, all results) (rows [][]string) {
 			continue
 		}
 		ourPeak, peerPeak := t.figures(all, sample.peak)
-		if t.benchmark == "route" { // Both sides hold all of their input,
+		if t.benchmark == "route" || t.benchmark == "cores" { // Both sides hold all of their input,
 			ourPeak, peerPeak = 0, 0
 		} else if t.peer == "inserts" { // as this one does.
 			peerPeak = 0
@@ -63,6 +64,18 @@ func rowsOf(targets []target, all results) (rows [][]string) {
 			t.work, short(ours) + t.metric.unit, t.peerName, short(peer) + t.metric.unit,
 			short(ours / peer), goal, yesOrNo(t.met(ours / peer)), mebibytes(ourPeak), mebibytes(peerPeak),
 		})
+	}
+	return rows
+}
+
+// costRows has the processor time of our whole process, on all its cores and in the kernel, for each row.
+func costRows(all results) (rows [][]string) {
+	for _, t := range targets {
+		cost, _ := t.figures(all, sample.cpuMicros)
+		streams := t.isProgram() && t.metric.unit == rate.unit || t.ours == "mysqlcdc"
+		if cost > 0 && streams && !slices.ContainsFunc(rows, func(row []string) bool { return row[0] == t.work }) && t.benchmark != "backfill" {
+			rows = append(rows, []string{t.work, short(cost)})
+		}
 	}
 	return rows
 }

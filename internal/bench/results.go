@@ -31,6 +31,7 @@ func (s sample) rate() float64      { return float64(s.Rows) / s.Seconds }
 func (s sample) wholeRate() float64 { return float64(s.Rows) / s.WholeSeconds }
 func (s sample) peak() float64      { return s.PeakMiB }
 func (s sample) allocs() float64    { return s.AllocsPerRow }
+func (s sample) cpuMicros() float64 { return 1e6 * s.CPUSeconds / float64(max(s.Rows, 1)) }
 func (s sample) p99() float64       { return s.P99Millis }
 
 func (s sample) String() string {

@@ -32,8 +32,8 @@ type target struct {
 var targets = []target{
 	{"Binlog to changes, every value read", "go-mysql canal", "binlog", "mysqlcdc", "canal", rate, 5},
 	{"The same, one row a transaction", "go-mysql canal", "binlog-single", "mysqlcdc", "canal", rate, 3},
-	{"Binlog to Debezium JSON", "Flink CDC", "binlog-json", "debezium", "flink", rate, 10},
-	{"Binlog to Maxwell JSON", "Flink CDC", "binlog-json", "maxwell", "flink", rate, 10},
+	{"Binlog to Debezium JSON", "Flink CDC", "binlog-json", "debezium", "flink", rate, 12},
+	{"Binlog to Maxwell JSON", "Flink CDC", "binlog-json", "maxwell", "flink", rate, 12},
 	{"Snapshot to JSON", "Flink CDC", "snapshot", "cdcprint", "flink", rate, 15},
 	{"Snapshot to JSON", "bare SELECT", "snapshot", "cdcprint", "select", rate, 0.8},
 	{"Kafka to Phoenix, distinct keys", "Flink, a commit a row", "phoenix", "dimsink", "flink", rate, 10},
@@ -43,12 +43,13 @@ var targets = []target{
 	{"Kafka to Phoenix, distinct keys, direct", "through the Query Server", "phoenix", "direct", "dimsink", rate, 2},
 	{"Kafka to HBase, distinct keys", "Flink, a put a row", "hbase", "dimsink", "flink", rate, 12},
 	{"Kafka to HBase, distinct keys", "HBaseLimit", "hbase", "dimsink", "limit", rate, 0.9},
-	{"Kafka to Phoenix, 1,000 hot keys", "Flink, a commit a row", "hot-keys", "dimsink", "flink", rate, 200},
+	{"Kafka to Phoenix, 1,000 hot keys", "Flink, a commit a row", "hot-keys", "dimsink", "flink", rate, 500},
 	{"Decode and route on one core, 95% facts", "encoding/json into maps", "route", "maxwell", "encoding/json", rate, 10},
 	{"The same, with a filter and two expressions", "a plain rule", "route", "expressions", "maxwell", rate, 0.7},
 	{"Kafka to Kafka, joined with six dimensions", "Flink, async Jedis", "join", "dwdenrich", "flink", rate, 10},
 	{"The same join, as of the commit", "cdcprint", "as-of", "dwdenrich", "cdcprint", rate, 0.5},
 	{"Facts to topics", "Flink", "facts", "dimsink", "flink", rate, 5},
+	{"Decode and route from memory, two cores", "one core", "cores", "two", "one", rate, 1.7},
 	{"A file into SQLite", "bare prepared inserts", "sqlite", "dimsink", "inserts", rate, 0.8},
 	{"A 30-row backfill during one of 10 million", "the same, alone", "backfill", "beside", "alone", rate, 0.5},
 	{"Key changes with minimal row images", "with full ones", "key-changes", "minimal", "full", rate, 0.5},
@@ -88,7 +89,7 @@ func (t target) met(ratio float64) bool {
 
 // isProgram reports whether our side is dimsink or cdcprint, to which the memory limit applies.
 func (t target) isProgram() bool {
-	return t.ours != "mysqlcdc" && t.benchmark != "route" && t.benchmark != "cache" && t.benchmark != "misses"
+	return t.ours != "mysqlcdc" && t.benchmark != "route" && t.benchmark != "cores" && t.benchmark != "cache" && t.benchmark != "misses"
 }
 
 // short writes a figure to three digits.
