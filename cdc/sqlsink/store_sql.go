@@ -73,9 +73,13 @@ func tupleArgs(tuples ...[]string) []any {
 
 // multiRow writes many rows with each statement.
 type multiRow struct {
-	rows, bytes int                          // the most in one statement
-	insert      string                       // the verb
-	onConflict  func(op *sqlstore.Op) string // the clause that makes it an upsert
+	rows, bytes int // the most in one statement
+	// singly is the longest run that goes a row to a statement, for a database
+	// in which to prepare a long statement costs more than to run a short one often.
+	singly int
+
+	insert     string                       // the verb
+	onConflict func(op *sqlstore.Op) string // the clause that makes it an upsert
 }
 
 // write calls the driver itself, as database/sql would check and copy every
@@ -95,7 +99,15 @@ func (m multiRow) writeRun(ctx context.Context, conn driver.Conn, run []sqlstore
 	op := run[0].Op
 	var statement *rawStatement
 	defer func() { statement.close() }()
-	for chunk := range sqlstore.Chunks(run, min(m.rows, maxArgs/len(op.Columns)), m.bytes) {
+	rows := min(m.rows, maxArgs/len(op.Columns))
+	if len(run) <= m.singly {
+		// The driver would start a goroutine for each statement, to watch a context that can end.
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		ctx, rows = context.WithoutCancel(ctx), 1
+	}
+	for chunk := range sqlstore.Chunks(run, rows, m.bytes) {
 		if n := len(chunk) * len(op.Columns); statement == nil || len(statement.args) != n {
 			statement.close()
 			var err error

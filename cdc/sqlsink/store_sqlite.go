@@ -118,7 +118,7 @@ func (d *sqliteDialect) RunDDL(ctx context.Context, _, statement string) error {
 
 func (d *sqliteDialect) send(ctx context.Context, conn *sql.Conn, writes []sqlstore.Write) error {
 	// OR FAIL spares SQLite a journal for each statement: we roll back anyway.
-	return multiRow{rows: 64, bytes: 1 << 20, insert: "INSERT OR FAIL", onConflict: sqliteOnConflict}.write(ctx, conn, writes)
+	return multiRow{rows: 64, bytes: 1 << 20, singly: 128, insert: "INSERT OR FAIL", onConflict: sqliteOnConflict}.write(ctx, conn, writes)
 }
 
 // lockedFences needs no lock, as a transaction that writes has the whole database.
@@ -141,7 +141,7 @@ func (d *sqliteDialect) After(key []sqlstore.Column, tuple []string) (string, []
 }
 
 func (d *sqliteDialect) Query(ctx context.Context, query string, args []any, read func(*sql.Rows) error) error {
-	conn, err := d.conn(ctx)
+	conn, err := d.conn(ctx, readCacheKiB)
 	if err != nil {
 		return err
 	}
@@ -156,7 +156,7 @@ func (d *sqliteDialect) write(ctx context.Context, do func(*sql.Conn) error) err
 		return err
 	}
 	defer d.writer.Release(1)
-	conn, err := d.conn(ctx)
+	conn, err := d.conn(ctx, writeCacheKiB)
 	if err != nil {
 		return err
 	}
@@ -164,8 +164,8 @@ func (d *sqliteDialect) write(ctx context.Context, do func(*sql.Conn) error) err
 	if err := d.useWAL(ctx, conn); err != nil {
 		return err
 	}
-	// The default cache of 2 MiB would spill in the middle of a large flush.
-	if _, err := conn.ExecContext(ctx, "PRAGMA synchronous = FULL; PRAGMA cache_size = -8192"); err != nil {
+	// A flush to many tables writes the same pages as the last, and a longer log copies them back once for several.
+	if _, err := conn.ExecContext(ctx, "PRAGMA synchronous = FULL; PRAGMA wal_autocheckpoint = 8192"); err != nil {
 		return err
 	}
 	return inTransaction(ctx, conn, "BEGIN IMMEDIATE", func() error { return do(conn) })
@@ -187,8 +187,14 @@ func (d *sqliteDialect) useWAL(ctx context.Context, conn *sql.Conn) (err error) 
 	return cmp.Or(err, ctx.Err())
 }
 
+// The sizes of a connection's cache. Each of the pool's would keep the larger one, if a read did not shrink it.
+const (
+	readCacheKiB  = 2000 // SQLite's default
+	writeCacheKiB = 4096
+)
+
 // conn returns a connection that waits for locks.
-func (d *sqliteDialect) conn(ctx context.Context) (*sql.Conn, error) {
+func (d *sqliteDialect) conn(ctx context.Context, cacheKiB int) (*sql.Conn, error) {
 	if err := d.probe(ctx); err != nil {
 		return nil, err
 	}
@@ -197,7 +203,7 @@ func (d *sqliteDialect) conn(ctx context.Context) (*sql.Conn, error) {
 		return nil, err
 	}
 	milliseconds := min(d.timeout.Milliseconds(), math.MaxInt32)
-	if _, err := conn.ExecContext(ctx, "PRAGMA busy_timeout = "+strconv.FormatInt(milliseconds, 10)); err != nil {
+	if _, err := conn.ExecContext(ctx, fmt.Sprintf("PRAGMA busy_timeout = %d; PRAGMA cache_size = -%d", milliseconds, cacheKiB)); err != nil {
 		_ = conn.Close()
 		return nil, err
 	}
