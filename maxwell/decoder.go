@@ -8,6 +8,7 @@ import (
 	"github.com/dimflow/dimflow/cdc"
 	"github.com/dimflow/dimflow/internal/codec/jsonrow"
 	"github.com/dimflow/dimflow/internal/codec/jsontext"
+	"github.com/dimflow/dimflow/internal/codec/merging"
 )
 
 // DecoderConfig configures a [Decoder]. It has no settings yet.
@@ -22,8 +23,11 @@ type DecoderConfig struct {
 // A row's layout has the columns of its message and no others, so
 // [cdc.Row.IsPartial] cannot tell a minimal image from a whole one.
 type Decoder struct {
+	slot
 	reader jsonrow.Reader
 }
+
+type slot = merging.Slot
 
 // NewDecoder returns a decoder for one source.
 func NewDecoder(DecoderConfig) *Decoder { return &Decoder{} }
@@ -102,7 +106,7 @@ func (d *Decoder) decode(dst []cdc.Change, e *envelope, tables cdc.TableFilter) 
 	if r.Err() != nil || !tables.Wants(database, table) {
 		return dst
 	}
-	c := cdc.Change{Op: op, Time: d.time(e.ts), Binlog: d.binlog(e)}
+	c := cdc.Change{Op: op}
 	images := jsonrow.Images{Database: database, Table: table, Key: e.keyColumns}
 	if op.IsRow() && r.Require(e.data, jsontext.Object, "data") {
 		images.Main = e.data
@@ -112,6 +116,7 @@ func (d *Decoder) decode(dst []cdc.Change, e *envelope, tables cdc.TableFilter) 
 		if images.Overlay = true; !e.old.IsNil() && r.Require(e.old, jsontext.Object, "old") {
 			images.Other = e.old
 		}
+		images.Window = merging.WindowIn(&d.slot)
 		c.Table, c.After, c.Before = r.Rows(&images)
 	case cdc.OpInsert, cdc.OpRead:
 		c.Table, c.After, _ = r.Rows(&images)
@@ -120,6 +125,10 @@ func (d *Decoder) decode(dst []cdc.Change, e *envelope, tables cdc.TableFilter) 
 	default:
 		c.Table, _, _ = r.Rows(&images)
 	}
+	if c.Table == nil {
+		return dst
+	}
+	c.Time, c.Binlog = d.time(e.ts), d.binlog(e)
 	return append(dst, c)
 }
 

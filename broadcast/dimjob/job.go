@@ -153,6 +153,7 @@ func (j *Job) stream(ctx context.Context) error {
 
 func (j *Job) committed(commit cdc.Commit) {
 	j.healing.Tracker.Committed()
+	commit.Changes += int(j.stats.uncommitted.Swap(0))
 	j.stats.committed(commit)
 	j.reporter.doctor.sawCommit()
 	if j.config.OnCommit != nil {

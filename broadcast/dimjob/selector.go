@@ -7,6 +7,7 @@ import (
 
 	"github.com/dimflow/dimflow/broadcast/dimjob/internal/ledger"
 	"github.com/dimflow/dimflow/cdc"
+	"github.com/dimflow/dimflow/internal/codec/merging"
 )
 
 // selector tells a source what the job needs of it.
@@ -23,6 +24,7 @@ type selector struct {
 	set     *ruleSet
 	asked   map[string]bool // the debts for which snapshots have been
 	carried *cdc.Selection  // by Next's context, to a source that hides its Select
+	merging *merging.Policy // carried likewise
 }
 
 // use selects by new rules. At the start it asks for the snapshots that are owed, as those fill a table fastest.
@@ -32,6 +34,7 @@ func (s *selector) use(set *ruleSet) {
 		owed = s.newlyOwed()
 	}
 	s.set = set
+	s.merging = &merging.Policy{Source: s.source, Key: set.MergeKey, Count: func(table *cdc.Table, updates int) { s.stats.countReplaced(set, table, updates) }}
 	s.selectWith(owed)
 }
 

@@ -121,6 +121,7 @@ func (j *Job) storeStats() dim.SinkStats {
 		return dim.SinkStats{}
 	}
 	stats := j.writer.sink.Stats()
+	j.stats.addReplaced(&stats)
 	if stats.Failures += j.books.failures.Load(); stats.Err == nil {
 		stats.Err = *cmp.Or(j.books.failing.Load(), new(error))
 	}
@@ -169,6 +170,9 @@ type counters struct {
 
 	mu   sync.Mutex
 	slow Stats // the fields that change at most once a batch; their slices are replaced, never modified
+
+	replaced    map[string]int64 // updates that the source left out, by dimension
+	uncommitted atomic.Int64     // of those, since the last commit
 }
 
 func (c *counters) update(change func(*Stats)) {
@@ -186,6 +190,30 @@ func (c *counters) committed(commit cdc.Commit) {
 			s.Lag = max(0, time.Since(commit.Newest))
 		}
 	})
+}
+
+// countReplaced counts updates that later ones made needless, as if they had come and been merged.
+func (c *counters) countReplaced(set *ruleSet, table *cdc.Table, updates int) {
+	c.uncommitted.Add(int64(updates))
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.replaced == nil {
+		c.replaced = map[string]int64{}
+	}
+	for _, rule := range set.Rules(table.Database, table.Name) {
+		c.replaced[rule.SinkTable] += int64(updates)
+	}
+}
+
+func (c *counters) addReplaced(stats *dim.SinkStats) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for dimension, updates := range c.replaced {
+		if counts, written := stats.Changes[dimension]; written {
+			counts.Updates += updates
+			stats.Changes[dimension] = counts
+		}
+	}
 }
 
 // wants is a [cdc.Selection.Tables] that counts what it leaves out.

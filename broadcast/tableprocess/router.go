@@ -280,6 +280,23 @@ func (r *Router) MovesRow(c *cdc.Change, completed bool) bool {
 	return false
 }
 
+// MergeKey returns the columns of a source layout that its dimensions' keys are made of.
+// An update that keeps them undoes all that an earlier one with that layout and key did.
+// It returns nil if each change counts: to a Step, an expression, a fact rule or a refusal.
+func (r *Router) MergeKey(table *cdc.Table) (columns []int) {
+	p := r.plan(table)
+	if r.step != nil || p.refusal != nil || r.WantsFacts(table.Database, table.Name) {
+		return nil
+	}
+	for i := range p.projections {
+		if p.projections[i].computes || slices.ContainsFunc(p.projections[i].keyInputs, func(from int) bool { return from < 0 }) {
+			return nil
+		}
+		columns = append(columns, p.projections[i].keyInputs...)
+	}
+	return columns
+}
+
 // Lacks says how to find c's row in its source table, if c is an update that
 // lacks columns which the pipeline needs: for a filter or an expression, for the
 // Step to judge it or, with toMove, to give it its new key. In the first case

@@ -13,6 +13,7 @@ import (
 
 	"github.com/dimflow/dimflow/cdc"
 	"github.com/dimflow/dimflow/cdc/internal/batcher"
+	"github.com/dimflow/dimflow/internal/codec/merging"
 )
 
 // SourceConfig configures a [Source]. Brokers, Topic and Decoder are required.
@@ -129,6 +130,7 @@ func (s *Source) Select(selection cdc.Selection) { s.batcher.Select(selection) }
 // nothing is read past the first ends, so CurrentAt stops when the topic grows.
 func (s *Source) Next(ctx context.Context) (cdc.Batch, error) {
 	s.batcher.SelectFrom(ctx)
+	s.batcher.Merge(merging.For(ctx, s))
 	st, progress := s.state, &s.state.progress
 	defer context.AfterFunc(ctx, st.wake)()
 	st.mu.Lock()
@@ -238,17 +240,19 @@ func (w waiting) Due() int { return len(w.records) }
 
 func (w waiting) At(i int) batcher.Record {
 	r := w.records[i]
-	if r.Attrs.IsControl() {
-		return batcher.Record{}
+	record := batcher.Record{At: w.source.topics.position(r.Partition, r.Offset)}
+	if !r.Attrs.IsControl() {
+		record.Text = r.Value
 	}
-	return batcher.Record{Text: r.Value, At: w.source.topics.position(r.Partition, r.Offset)}
+	return record
 }
 
 // take returns the batch. It needs the lock, and a lease that is held.
 func (s *Source) take() cdc.Batch {
 	st := s.state
+	replaced := s.batcher.Replaced
 	batch := s.batcher.Take(st.lease.phase == phaseDirty && st.progress.backlog())
-	st.stats.Changes += int64(len(batch.Changes))
+	st.stats.Changes += int64(len(batch.Changes)) + s.batcher.Replaced - replaced
 	st.stats.Rejects += int64(len(batch.Rejects))
 	s.askedToCommit = !batch.More
 	batch.Claim, batch.Reached, batch.CurrentAt = s.claim, st.progress.takeReached(s.claim), st.progress.takeCurrent()

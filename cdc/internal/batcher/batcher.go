@@ -10,10 +10,11 @@ import (
 	"slices"
 
 	"github.com/dimflow/dimflow/cdc"
+	"github.com/dimflow/dimflow/internal/codec/merging"
 	"github.com/dimflow/dimflow/internal/util/parallel"
 )
 
-// A batch ends with the record that reaches either bound.
+// A batch ends with the record that reaches either bound or, if updates are left out, with its piece.
 const (
 	MaxRows  = 4096
 	MaxBytes = 1 << 20
@@ -27,6 +28,11 @@ type Record struct {
 }
 
 func (r *Record) isMessage() bool { return len(r.Text) > 0 && r.Err == nil }
+
+// isBeside reports whether two records are of one partition.
+func (r *Record) isBeside(other *Record) bool {
+	return r.At.Partition == other.At.Partition && r.At.Name == other.At.Name
+}
 
 func (r *Record) is(other *Record) bool {
 	return r.At == other.At && len(r.Text) == len(other.Text) && (len(r.Text) == 0 || &r.Text[0] == &other.Text[0])
@@ -47,18 +53,22 @@ type Batcher struct {
 	// Explain, if not nil, may add to the decoder's error for a message.
 	Explain func(message []byte, err error) error
 
-	decoder   cdc.Decoder
-	selection cdc.Selection
-	carried   *cdc.Selection // the last that a context brought
-	ahead     lookahead
-	copies    copier
-	decoded   []cdc.Change // of one record
+	// Replaced counts the updates that the batches so far have left out.
+	Replaced int64
+
+	decoder cdc.Decoder
+	needs
+	carried *cdc.Selection // the last that a context brought
+	ahead   lookahead
+	copies  copier
+	decoded []cdc.Change // of one record
 
 	changes  []cdc.Change
 	rejects  cdc.Rejects
 	records  int
 	size     int
-	lastRows int // of the last batch
+	replaced map[*cdc.Table]int // updates, by their layout
+	lastRows int                // of the last batch
 	err      error
 
 	held        []cdc.Change // the rest of a record that takes several batches
@@ -68,7 +78,7 @@ type Batcher struct {
 
 // New returns a batcher. Close it.
 func New(decoder cdc.Decoder) *Batcher {
-	return &Batcher{decoder: decoder, ahead: lookahead{pool: parallel.PoolOfClones(decoder)}}
+	return &Batcher{decoder: decoder, replaced: map[*cdc.Table]int{}, ahead: lookahead{pool: parallel.PoolOfClones(decoder)}}
 }
 
 // Close returns once no record is being decoded ahead. Any goroutine may call it.
@@ -91,17 +101,29 @@ func (b *Batcher) SelectFrom(ctx context.Context) {
 	}
 }
 
+// Merge has the batches leave out updates under a policy, which may be nil. The source's
+// queue must be all due, and must lose records only by whole partitions.
+func (b *Batcher) Merge(policy *merging.Policy) {
+	if policy != b.policy {
+		b.ahead.drop()
+		b.policy = policy
+	}
+}
+
 // Fill adds the first records that wait, until the batch is full. It returns how many the
 // source must take off its queue, and how many of those were not skipped.
 func (b *Batcher) Fill(waiting Queue) (taken, read int) {
-	b.ahead.start(waiting, b.selection.Tables)
+	b.ahead.start(waiting, &b.needs)
 	for n := waiting.Due(); taken < n && !b.isFull(); taken++ {
 		record := waiting.At(taken)
 		if !b.add(&record) {
 			break
 		}
-		if b.ahead.pass(); len(record.Text) > 0 {
+		if len(record.Text) > 0 {
 			read++
+		}
+		if b.ahead.pass() { // The source must come back for the next piece to be started in time.
+			return taken + 1, read
 		}
 	}
 	return taken, read
@@ -109,7 +131,8 @@ func (b *Batcher) Fill(waiting Queue) (taken, read int) {
 
 // add returns false if the batch is full, and the next must start with the same record.
 func (b *Batcher) add(record *Record) (done bool) {
-	added, found, err := b.ahead.take(record)
+	added, ready := b.ahead.take(record)
+	var err error
 	switch {
 	case len(b.held) > 0:
 		return b.addHeld()
@@ -118,7 +141,11 @@ func (b *Batcher) add(record *Record) (done bool) {
 		return true
 	case len(record.Text) == 0:
 		return true
-	case !found:
+	case ready != nil:
+		if err = ready.err; ready.replaced != nil {
+			b.replaced[ready.replaced]++
+		}
+	default:
 		added, err = b.copies.decode(b.decoder, b.decoded, record, b.selection.Tables)
 		b.decoded = added[:0]
 		defer clear(added)
@@ -175,12 +202,12 @@ func (b *Batcher) addHeld() (done bool) {
 	return len(b.held) == 0
 }
 
-func (b *Batcher) firstAlone(changes []cdc.Change) int {
-	if b.selection.Alone == nil {
+func (n *needs) firstAlone(changes []cdc.Change) int {
+	if n.selection.Alone == nil {
 		return -1
 	}
 	for i := range changes {
-		if changes[i].Op == cdc.OpUpdate && b.selection.Alone(&changes[i]) {
+		if changes[i].Op == cdc.OpUpdate && n.selection.Alone(&changes[i]) {
 			return i
 		}
 	}
@@ -194,7 +221,7 @@ func (b *Batcher) reject(record *Record, cause error) {
 }
 
 func (b *Batcher) isFull() bool {
-	return b.barrier || len(b.changes)+len(b.rejects) >= MaxRows || b.size >= MaxBytes
+	return b.barrier || (len(b.changes)+len(b.rejects) >= MaxRows || b.size >= MaxBytes) && !b.ahead.isMerging()
 }
 
 // Take returns the batch and starts the next. backlog says whether more records wait.
@@ -202,6 +229,11 @@ func (b *Batcher) Take(backlog bool) cdc.Batch {
 	batch := cdc.Batch{Changes: b.changes, Rejects: b.rejects, More: backlog && !b.barrier}
 	b.changes, b.rejects, b.records, b.size, b.lastRows = nil, nil, 0, 0, len(b.changes)
 	b.barrier, b.uncommitted = false, batch.More
+	for table, updates := range b.replaced {
+		b.Replaced += int64(updates)
+		b.policy.Count(table, updates)
+	}
+	clear(b.replaced)
 	return batch
 }
 

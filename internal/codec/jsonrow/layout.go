@@ -16,18 +16,23 @@ const (
 	keptKey = 1 << 20
 
 	// columnSize is about what a cache spends on a column, besides its texts.
-	columnSize = int(unsafe.Sizeof(cdc.Column{})) + entryOverhead
+	columnSize = int(unsafe.Sizeof(cdc.Column{})+unsafe.Sizeof(jsontext.Label{})) + entryOverhead
 )
 
 // layout has exactly the columns of a message, so that the result of decoding
 // never depends on the messages before.
 type layout struct {
-	table      *cdc.Table
-	index      map[string]int
-	converters []Converter
-	labels     []jsontext.Label
+	*columns
 	header     *header
-	size       int // about the bytes that it holds
+	converters []Converter // nil if the header has none
+	size       int         // about the bytes that it holds
+}
+
+// columns is the part of a layout that readers can share.
+type columns struct {
+	table  *cdc.Table
+	index  map[string]int
+	labels []jsontext.Label
 }
 
 func (l *layout) lacks(f field) bool {
@@ -88,40 +93,50 @@ func (r *Reader) keep(key []byte) {
 }
 
 func (r *Reader) newLayout(in *Images) *layout {
-	table := &cdc.Table{Database: in.Database, Name: in.Table, Columns: make([]cdc.Column, len(r.main))}
-	l := &layout{table: table, header: in.header, index: make(map[string]int, len(r.main)), converters: make([]Converter, len(r.main))}
-	for i, f := range r.main {
-		name := string(f.name)
-		if table.Columns[i].Name, l.index[name] = name, i; in.header.converters != nil {
-			l.converters[i] = in.header.converters(name)
-		}
-		l.labels = append(l.labels, jsontext.NewLabel(name, i == 0))
+	l := &layout{header: in.header}
+	if r.shared == nil {
+		l.columns = r.newColumns(in)
+	} else {
+		l.columns = r.shared.find(r, in)
 	}
-	if r.completeTable(table, in.Main, in.Key); r.shared != nil && r.Err() == nil {
-		l.table = r.shared.intern(table, r.Raw(in.Key))
+	for i := 0; in.header.converters != nil && i < len(l.table.Columns); i++ {
+		l.converters = append(l.converters, in.header.converters(l.table.Columns[i].Name))
 	}
 	return l
 }
 
-// sharedTables gives readers one pointer for one layout. All that follows them
-// prepares its work for each pointer, and would do that again for each core.
-type sharedTables struct {
-	mu     sync.Mutex
-	tables Cache[string, *cdc.Table]
+func (r *Reader) newColumns(in *Images) *columns {
+	table := &cdc.Table{Database: in.Database, Name: in.Table, Columns: make([]cdc.Column, len(r.main))}
+	c := &columns{table: table, index: make(map[string]int, len(r.main)), labels: make([]jsontext.Label, len(r.main))}
+	for i, f := range r.main {
+		name := string(f.name)
+		table.Columns[i].Name, c.index[name], c.labels[i] = name, i, jsontext.NewLabel(name, i == 0)
+	}
+	r.completeTable(table, in.Main, in.Key)
+	return c
 }
 
-func (s *sharedTables) intern(table *cdc.Table, primaryKey []byte) *cdc.Table {
-	key := rowkey.Append(rowkey.Append(rowkey.Append(nil, table.Database), table.Name), primaryKey)
-	for i := range table.Columns {
-		key = rowkey.Append(key, table.Columns[i].Name)
+// sharedColumns gives readers one pointer for one layout. All that follows them
+// prepares its work for each pointer, and would do that again for each core.
+type sharedColumns struct {
+	mu    sync.Mutex
+	known Cache[string, *columns]
+}
+
+func (s *sharedColumns) find(r *Reader, in *Images) *columns {
+	key := rowkey.Append(rowkey.Append(rowkey.Append(nil, in.Database), in.Table), r.Raw(in.Key))
+	for i := range r.main {
+		key = rowkey.Append(key, r.main[i].name)
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if known := s.tables.Entries[string(key)]; known != nil {
-		return known
+	c := s.known.Entries[string(key)]
+	if c == nil {
+		if c = r.newColumns(in); r.Err() == nil {
+			s.known.Put(string(key), c, 3*len(key)+(len(r.main)+1)*columnSize, layoutBudget)
+		}
 	}
-	s.tables.Put(string(key), table, 2*len(key)+(len(table.Columns)+1)*columnSize, layoutBudget)
-	return table
+	return c
 }
 
 // Define gives a table the columns and the key of a DDL message's two arrays.

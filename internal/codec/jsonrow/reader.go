@@ -38,7 +38,7 @@ type Reader struct {
 	gtids   strings.Builder
 	layouts Cache[string, *layout]
 	latest  Cache[uint64, *layout] // by header
-	shared  *sharedTables          // nil unless it has siblings
+	shared  *sharedColumns         // nil unless it has siblings
 	guess   guess
 	key     []byte
 	rows    cdc.RowBuilder
@@ -51,7 +51,7 @@ type Reader struct {
 // Sibling returns a reader for another goroutine, whose rows have the same layouts as r's.
 func (r *Reader) Sibling() Reader {
 	if r.shared == nil {
-		r.shared = new(sharedTables)
+		r.shared = new(sharedColumns)
 	}
 	return Reader{shared: r.shared}
 }

@@ -5,7 +5,9 @@ import (
 
 	"github.com/dimflow/dimflow/cdc"
 	"github.com/dimflow/dimflow/internal/codec/jsontext"
+	"github.com/dimflow/dimflow/internal/codec/merging"
 	"github.com/dimflow/dimflow/internal/codec/packed"
+	"github.com/dimflow/dimflow/internal/util/rowkey"
 )
 
 // field is one column of one image in a message.
@@ -42,11 +44,14 @@ type Images struct {
 	Schema     jsontext.Value
 	Converters func(p *jsontext.Parser, database, table string, schema jsontext.Value) ByColumn
 
+	// Window, if not nil, may say that a later update replaces this one, which is an overlay.
+	Window *merging.Window
+
 	header *header
 }
 
 // Rows returns the layout and the two images. The other one is zero if it is
-// neither given nor an overlay. After an error the layout is nil.
+// neither given nor an overlay. The layout is nil after an error, and for an update that is replaced.
 func (r *Reader) Rows(in *Images) (table *cdc.Table, main, other cdc.Row) {
 	r.forgetFields()
 	r.other = r.fields(r.other, in.Other)
@@ -54,7 +59,7 @@ func (r *Reader) Rows(in *Images) (table *cdc.Table, main, other cdc.Row) {
 	if l == nil || !r.place(l) {
 		l = r.read(in)
 	}
-	if l == nil || r.Err() != nil {
+	if l == nil || r.Err() != nil || in.Window != nil && r.isReplaced(l, in.Window) {
 		return nil, main, other
 	}
 	main = r.row(l, r.values)
@@ -65,6 +70,27 @@ func (r *Reader) Rows(in *Images) (table *cdc.Table, main, other cdc.Row) {
 		other = r.row(l, r.reorder(in.Overlay))
 	}
 	return l.table, main, other
+}
+
+// isReplaced asks the window about an update, if that has a plain key and does not change it.
+func (r *Reader) isReplaced(l *layout, window *merging.Window) bool {
+	columns := window.Key(l.table)
+	for i, f := range r.other {
+		// Columns that are out of order may hold one twice, which is an error.
+		if slices.Contains(columns, f.column) || i > 0 && f.column <= r.other[i-1].column {
+			return false
+		}
+	}
+	key := r.key[:0]
+	for _, column := range columns {
+		v := r.values[column]
+		if v.Kind != jsontext.Integer && (v.Kind != jsontext.String || len(r.Raw(v)) == len(`""`)) {
+			return false
+		}
+		key = rowkey.Append(key, r.Raw(v))
+	}
+	r.keep(key)
+	return len(columns) > 0 && window.IsReplaced(l.table, key)
 }
 
 // read sets r.values and the places of r.other, and returns their layout.
@@ -154,7 +180,7 @@ func (r *Reader) reorder(overlay bool) []jsontext.Value {
 }
 
 func (r *Reader) row(l *layout, values []jsontext.Value) cdc.Row {
-	if r.IsPlaceholder == nil && l.header.converters == nil { // The row is then smaller than its message, which has a limit.
+	if r.IsPlaceholder == nil && l.converters == nil { // The row is then smaller than its message, which has a limit.
 		own := (*packed.Builder)(&r.rows).Buffers()
 		text, index := own.Text, own.Index
 		for _, v := range values {
@@ -171,7 +197,7 @@ func (r *Reader) row(l *layout, values []jsontext.Value) cdc.Row {
 	for i, v := range values {
 		if r.IsPlaceholder != nil && v.Kind == jsontext.String && r.IsPlaceholder(r.Raw(v)) {
 			r.rows.Add(cdc.Value{})
-		} else if l.converters[i] == nil || v.IsNil() {
+		} else if l.converters == nil || l.converters[i] == nil || v.IsNil() {
 			r.rows.AddBytes(kinds[v.Kind], r.Text(v))
 		} else if text, kind := l.converters[i](&r.Parser, r.rows.AvailableBuffer(), v); kind == Omitted {
 			r.rows.Add(cdc.Value{})
