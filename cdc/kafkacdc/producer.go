@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"math"
 	"net"
+	"slices"
 	"strconv"
 	"sync"
 	"sync/atomic"
@@ -51,7 +52,8 @@ type producer struct {
 
 	client  *client // nil after a failure, as only a new one is sure to hold nothing
 	missing map[string]*missingTopic
-	limits  sync.Map // an int32 for each topic that this client has found
+	limits  sync.Map     // an int32 for each topic that this client has found
+	records []kgo.Record // of the last flight, to use again once that has landed
 	dialErr atomic.Pointer[error]
 	closed  bool
 }
@@ -218,7 +220,8 @@ func (f *flight) answer(r *kgo.Record, err error) {
 }
 
 func (p *producer) launch(ctx context.Context, messages []message) *flight {
-	f, records := new(flight), make([]kgo.Record, len(messages))
+	p.records = slices.Grow(p.records[:0], len(messages))[:len(messages)]
+	f, records := new(flight), p.records
 	answer, now := f.answer, time.Now()
 	for i, m := range messages {
 		records[i] = kgo.Record{Topic: m.topic, Key: m.key, Value: m.value, Partition: m.hash, Timestamp: now}
@@ -252,7 +255,7 @@ func (p *producer) await(ctx context.Context, f *flight) error {
 func (p *producer) disconnect() {
 	if p.client != nil {
 		p.client.close()
-		p.client = nil
+		p.client, p.records = nil, nil
 	}
 }
 

@@ -189,3 +189,21 @@ func TestFactsWaitForAKafkaThatIsDownAndStopAtAMissingTopic(t *testing.T) {
 	assert.Contains(t, job.Exits(1).Stderr(), "topic missing does not exist")
 	assert.EqualValues(t, 1, in.lag(""))
 }
+
+func TestATableThatIsADimensionTooHasEveryUpdateSent(t *testing.T) {
+	t.Parallel()
+	const rows, versions = 5, 2000
+	kafka, store := testenv.Kafka(t), newSQLite(t)
+	in, out := newTopic(t, kafka), newTopic(t, kafka)
+	var lines strings.Builder
+	for i := range rows * versions {
+		lines.WriteString(message("t", "update", fmt.Sprintf(`{"id":%d,"name":"a","v":%d}`, i%rows, i/rows)))
+	}
+	in.send(lines.String())
+	clitest.Command(t, "-source", in.address(""), "-rules", writeFile(t, "rules.csv", oneRule), "-store", store.address, "-once",
+		"-facts", kafka.String(), "-fact-rules", writeFile(t, "facts.csv", factHeader+"t;update;"+out.name+";id,v")).Exits(0)
+	records := out.records()
+	assert.Len(t, records, rows*versions)
+	assert.NoError(t, checkVersions(records, rows, versions))
+	assert.Len(t, strings.Split(store.rows("dim_t"), ";"), rows)
+}

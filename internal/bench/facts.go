@@ -96,7 +96,7 @@ func (r *rig) splitFacts(ctx context.Context, rulesFile string, want tally, job 
 		return sample{}, err
 	}
 	s, err := p.wait(watchTopics(ctx, admin, topics, want.Rows, p))
-	if err != nil {
+	if s.WholeSeconds = time.Since(p.started).Seconds(); err != nil {
 		return s, err
 	}
 	var got tally
