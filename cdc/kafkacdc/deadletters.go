@@ -68,7 +68,7 @@ func (d *DeadLetters) Put(ctx context.Context, rejects []*cdc.Reject) error {
 		if err != nil {
 			return err
 		}
-		letters := pack(d.producer.topic, rejects, room)
+		letters := d.pack(rejects, room)
 		err = d.producer.send(ctx, letters)
 		if errors.Is(err, kerr.MessageTooLarge) {
 			return fmt.Errorf("the letter for %v has %d bytes, and does not fit even compressed: raise the topic's max.message.bytes, or keep the dead letters in a file: %w",
@@ -83,10 +83,10 @@ func (d *DeadLetters) Put(ctx context.Context, rejects []*cdc.Reject) error {
 
 // pack returns the letters for as many rejects as are sure to fit in one batch,
 // and for at least one.
-func pack(topic string, rejects []*cdc.Reject, room int) (letters []message) {
+func (d *DeadLetters) pack(rejects []*cdc.Reject, room int) (letters []message) {
 	for _, r := range rejects {
 		origin := fmt.Appendf(nil, "%s\x00%d", r.Position.Name, r.Position.Partition)
-		m := message{topic: topic, key: []byte(r.Position.String()), value: deadletter.Append(nil, r), hash: hash(origin)}
+		m := message{topic: d.producer.topic, key: []byte(r.Position.String()), value: deadletter.Append(nil, r), hash: d.producer.hash(origin)}
 		if room -= len(m.key) + len(m.value) + batchOverhead; room < 0 && len(letters) > 0 {
 			break
 		}

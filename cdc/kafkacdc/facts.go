@@ -78,7 +78,7 @@ func (f *Facts) Add(ctx context.Context, topic string, row, value []byte) (err e
 		p.text = make([]byte, 0, factBytes+factBytes/16)
 	}
 	p.text = append(p.text, value...)
-	p.messages = append(p.messages, message{topic: topic, value: slices.Clip(p.text[len(p.text)-len(value):]), hash: hash(row)})
+	p.messages = append(p.messages, message{topic: topic, value: slices.Clip(p.text[len(p.text)-len(value):]), hash: f.producer.hash(row)})
 	if len(p.text) < factBytes && len(p.messages) < bufferRecords {
 		return nil
 	}

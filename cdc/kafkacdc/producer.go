@@ -39,7 +39,10 @@ var murmur2 = kgo.StickyKeyPartitioner(nil).ForTopic("")
 
 // hash is the Java client's hash of a key. It must never change, or a key's
 // new records would overtake its old ones.
-func hash(key []byte) int32 { return int32(murmur2.Partition(&kgo.Record{Key: key}, math.MaxInt32)) }
+func (p *producer) hash(key []byte) int32 {
+	p.hashed.Key = key
+	return int32(murmur2.Partition(&p.hashed, math.MaxInt32))
+}
 
 // producer sends messages and waits for every in-sync replica to have them.
 // It is not safe for concurrent use.
@@ -56,6 +59,8 @@ type producer struct {
 	records []kgo.Record // of the last flight, to use again once that has landed
 	dialErr atomic.Pointer[error]
 	closed  bool
+
+	hashed kgo.Record // saves hash an allocation; nothing else uses it, so hash may run beside send
 }
 
 func (p *producer) init(config string) error {

@@ -204,7 +204,7 @@ func (s *Sink) encode(c *cdc.Change, room int) error {
 		m.key = slices.Clip(text[middle:])
 	}
 	s.subject = s.partitionBy.appendSubject(s.subject[:0], c, m.key)
-	m.hash = hash(s.subject)
+	m.hash = s.producer.hash(s.subject)
 	s.messages = append(s.messages, m)
 	if s.tombstones && c.Op == cdc.OpDelete && m.key != nil {
 		s.messages = append(s.messages, message{topic: s.producer.topic, key: m.key, hash: m.hash})

@@ -117,7 +117,7 @@ func watchTopics(ctx context.Context, admin *kadm.Client, topics []string, total
 		select {
 		case <-p.logged:
 			ended = true
-		case <-time.After(25 * time.Millisecond):
+		case <-time.After(50 * time.Millisecond):
 		}
 		held := countRecords(ctx, admin, topics)
 		if first == 0 {
