@@ -151,6 +151,9 @@ func (r *reporter) status() (s status.Status, lags []time.Duration) {
 	s = status.Of(r.ledger.View(), r.merged(own), now)
 	// The other reports are old only because they cannot be read, and an instance that waits for its first batch has none.
 	starting := len(own.Owned) == 0 && !slices.ContainsFunc(s.Jobs, func(job status.Job) bool { return job.Instances > 0 })
+	if r.job.config.Store == nil { // It has no ledger to own a part in.
+		starting = r.job.Stats().Commits == 0
+	}
 	if health.storeDown || starting {
 		s.Problems = s.Problems[:0]
 	}

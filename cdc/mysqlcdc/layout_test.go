@@ -37,6 +37,10 @@ func TestLayoutsFromAnOldPosition(t *testing.T) {
 	config = startup(t, d.end())
 	d.run("INSERT INTO t VALUES (2, 'b'); ALTER TABLE t CHANGE v w VARCHAR(100)")
 	require.ErrorContains(t, d.follow(config).failure(), ".t had then is unknown")
+
+	f := d.follow(config)
+	f.Select(cdc.Selection{Unlogged: true, Every: func(_, table string) bool { return table == "t" }})
+	require.ErrorContains(t, f.failure(), ".t had then is unknown", "a report cannot stand in for its rows")
 }
 
 func TestLayoutsThatTheLogSpellsOut(t *testing.T) {

@@ -207,3 +207,33 @@ func TestATableThatIsADimensionTooHasEveryUpdateSent(t *testing.T) {
 	assert.NoError(t, checkVersions(records, rows, versions))
 	assert.Len(t, strings.Split(store.rows("dim_t"), ";"), rows)
 }
+
+func TestAGapStopsFactsAloneAndIsReportedBesideDimensions(t *testing.T) {
+	t.Parallel()
+	kafka, db := testenv.Kafka(t), testenv.NewDatabase(t, testenv.MySQL(t))
+	testenv.Exec(t, db.DB, "CREATE TABLE t (id INT PRIMARY KEY, name TEXT)")
+	in, out := newTopic(t, kafka), newTopic(t, kafka)
+	args := []string{"-facts", kafka.String(), "-fact-rules", writeFile(t, "facts.csv", factHeader+"f;;"+out.name+";id"), "-upstream", db.URL.String()}
+	alone := slices.Concat(args, []string{"-source", in.address("alone")})
+	both := slices.Concat(args, []string{"-source", in.address("both"), "-rules", writeFile(t, "rules.csv", oneRule), "-store", newSQLite(t).address, "-database", db.Name + ",d,edu", "-once"})
+	fact := message("f", "insert", `{"id":1}`)
+	in.send(fact)
+	clitest.Command(t, both...).Exits(0)
+	job := clitest.Command(t, append(alone, clitest.Listen)...).Start()
+	job.Reaches(`dimflow_job_facts_total{topic="`+out.name+`"}`, 1)
+	job.Until("it is ready, and its page has no problem", func() bool {
+		_, page := job.Get("/status.json")
+		var status struct{ Problems []any }
+		return job.IsReady() && json.Unmarshal([]byte(page), &status) == nil && len(status.Problems) == 0
+	})
+	job.Terminate()
+
+	in.send(fact)
+	admin := kadm.NewClient(in.client)
+	ends, err := admin.ListEndOffsets(t.Context(), in.name)
+	require.NoError(t, err)
+	_, err = admin.DeleteRecords(t.Context(), ends.Offsets())
+	require.NoError(t, err)
+	assert.Contains(t, clitest.Command(t, alone...).Exits(1).Stderr(), "out of range")
+	assert.Contains(t, clitest.Command(t, both...).Exits(0).Stderr(), "their facts cannot be sent")
+}

@@ -167,7 +167,7 @@ func (a *App) advise(err error) error {
 			"have the producer send its schema, or add -values-as-written to store such values as they are", err)
 	}
 	lost := errors.Is(err, dimjob.ErrChangesLost) || errors.Is(err, kerr.OffsetOutOfRange) || errors.Is(err, mysqlcdc.ErrBinlogLost) && a.At.Upstream == open.NoUpstream
-	if lost && a.Flags.Lookup("upstream") != nil {
+	if lost && a.Flags.Lookup("upstream") != nil && a.At.Store != "" { // Facts alone cannot be healed.
 		return fmt.Errorf("%w\nWith -upstream mysql://user:password@host:3306 it goes on, and heals the tables by itself", err)
 	}
 	if _, ok := errors.AsType[cdc.Rejects](err); ok && a.Flags.Lookup("dead-letters") != nil && a.At.DeadLetters == "" {
