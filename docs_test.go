@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -127,7 +128,9 @@ func TestTheDocsMatchTheCode(t *testing.T) {
 	tree := readSourceTree(t)
 	pages, err := filepath.Glob("docs/*.md")
 	require.NoError(t, err)
-	for _, page := range append(pages, "README.md") {
+	howTo, err := filepath.Glob("docs/how-to/*.md")
+	require.NoError(t, err)
+	for _, page := range slices.Concat(pages, howTo, []string{"README.md", "README.zh.md"}) {
 		text, err := os.ReadFile(page)
 		require.NoError(t, err)
 		assert.Empty(t, tree.faults(page, string(text)), page)

@@ -33,6 +33,7 @@ func TestSelectLists(t *testing.T) {
 	insert := decode(t, `"type":"insert","data":{"id":1,"desc":"a","order no":2,"it's":3,"a as b":4,"phone":"13812345678"}`)
 	for list, want := range map[string]string{
 		"id, desc, order no, it's":                                  `{"ID":"1","DESC":"a","ORDER NO":"2","IT'S":"3"}`,
+		"id,\u00a0desc\u00a0AS\u3000name":                           `{"ID":"1","NAME":"a"}`,
 		"id, `a as b`, desc AS name":                                `{"ID":"1","A AS B":"4","NAME":"a"}`,
 		"id, order no, CONCAT(`desc`, ',', 'Kept') as `x, y`":       `{"ID":"1","ORDER NO":"2","X, Y":"a,Kept"}`,
 		"CONCAT(source_table(), '-', id) AS id, 'it''s' AS literal": `{"ID":"T-1","LITERAL":"it's"}`,

@@ -82,6 +82,7 @@ func (j *Join) Run(ctx context.Context, source cdc.Source, sink cdc.Sink, config
 		return j.joiner.takeRejects()
 	}
 	selection := &cdc.Selection{Tables: j.isFactTable, Snapshot: func(_, _ string) string { return "" }}
+	j.config.Logger.Info("joining facts with the store's rows")
 	return cdc.Run(ctx, selecting{source, selection}, sink, config)
 }
 

@@ -18,7 +18,7 @@ var (
 
 // IsItem reports whether an item of a select list is "expression AS name", and not a column's name.
 func IsItem(item string) bool {
-	item = strings.TrimSpace(item)
+	item = strings.Join(strings.Fields(item), " ") // The patterns know only ASCII's spaces.
 	return strings.Contains(strings.ToUpper(item), "AS") && !quotedName.MatchString(item) &&
 		(endsWithAlias.MatchString(item) || hasAlias.MatchString(item))
 }
