@@ -1,10 +1,7 @@
 package main
 
 import (
-	"os"
-	"path/filepath"
 	"regexp"
-	"slices"
 	"strings"
 	"testing"
 
@@ -16,20 +13,11 @@ import (
 	"github.com/dimflow/dimflow/internal/testenv"
 )
 
-// docLines returns the distinct lines of the docs' code blocks in a language, in order.
-func docLines(t *testing.T, language string) (lines []string) {
-	pages, err := filepath.Glob("../../docs/*.md")
-	require.NoError(t, err)
-	block := regexp.MustCompile("(?s)```" + language + "\n(.*?)```")
-	for _, page := range append([]string{"../../README.md"}, pages...) {
-		text, err := os.ReadFile(page)
-		require.NoError(t, err)
-		for _, match := range block.FindAllStringSubmatch(string(text), -1) {
-			for line := range strings.Lines(strings.ReplaceAll(match[1], "\\\n", "")) {
-				if line = strings.TrimSpace(line); !slices.Contains(lines, line) {
-					lines = append(lines, line)
-				}
-			}
+// docLines returns the lines of a page's code blocks in a language.
+func docLines(t *testing.T, page, language string) (lines []string) {
+	for _, block := range codeBlock.FindAllStringSubmatch(readPage(t, page), -1) {
+		if block[2] == language {
+			lines = append(lines, strings.Split(strings.TrimSpace(strings.ReplaceAll(block[3], "\\\n", "")), "\n")...)
 		}
 	}
 	return lines
@@ -59,28 +47,23 @@ func (s docServers) swapIn(text string) string {
 	})
 }
 
-func TestTheDocsCommandsRun(t *testing.T) {
+func TestTheReadmesCommandsRun(t *testing.T) {
 	t.Parallel()
-	folder, lines := t.TempDir(), docLines(t, "sh")
+	lines := docLines(t, "../README.md", "sh")
 	require.Contains(t, lines, "go run ./examples/dimsink")
 	for _, line := range lines {
-		if line == "make test" { // It is what runs this.
+		if line == "make test" || strings.HasPrefix(line, "go install ") { // The one runs this test, and the guides' test runs the other.
 			continue
 		}
-		command, ok := strings.CutPrefix(strings.ReplaceAll(line, "'", ""), "go run ./examples/")
+		command, ok := strings.CutPrefix(strings.ReplaceAll(line, "'", ""), "go run ./examples/dimsink")
 		require.True(t, ok, "no test runs %s", line)
-		t.Run(strings.Fields(command)[0], func(t *testing.T) {
+		t.Run("dimsink", func(t *testing.T) {
 			if docAddress.MatchString(command) {
 				servers := newDocServers(t)
 				command = servers.swapIn(command) + " -once"
 				defer func() { assert.Contains(t, servers.store.rows("DIM_BASE_SOURCE"), "SOURCE_SITE=播客") }()
 			}
-			words := strings.Fields(command)
-			p := clitest.Command(t, words[1:]...)
-			if p.Cmd.Dir = folder; words[0] != "dimsink" {
-				p.Cmd.Path = clitest.Build(t, words[0])
-			}
-			p.Exits(0)
+			clitest.Command(t, strings.Fields(command)...).Exits(0)
 		})
 	}
 }
@@ -90,7 +73,7 @@ func TestTheDocsEnvironmentFileRuns(t *testing.T) {
 	servers := newDocServers(t)
 	local := strings.NewReplacer("/var/lib/dimsink/", "", ":9464", ":0")
 	p := clitest.Command(t, "-once")
-	for _, line := range docLines(t, "ini") {
+	for _, line := range docLines(t, "operating.md", "ini") {
 		if strings.HasPrefix(line, "DIMFLOW_") {
 			p.Cmd.Env = append(p.Cmd.Env, servers.swapIn(local.Replace(line)))
 		}
