@@ -54,25 +54,25 @@ type terminal struct {
 	exports     string
 }
 
-func (term *terminal) start(commands string) *clitest.Process {
+func (term *terminal) command(commands string) *clitest.Process {
 	bash, err := exec.LookPath("bash")
 	require.NoError(term.t, err)
 	p := clitest.Command(term.t, "-ec", term.exports+commands)
 	p.Cmd.Path, p.Cmd.Dir = bash, term.folder
 	p.Cmd.Env = append(p.Cmd.Env, "GOBIN="+term.bin, "PATH="+term.bin+":"+os.Getenv("PATH"), "MYSQL_TCP_PORT="+testenv.MySQL(term.t).Port())
-	return p.Start()
+	return p
 }
 
 func (term *terminal) run(s step) {
 	prints := func(p *clitest.Process) bool { return strings.Contains(p.Stdout()+p.Stderr(), s.prints) }
 	if s.keepsRunning {
-		p := term.start("exec " + s.commands)
+		p := term.command("exec " + s.commands).Start()
 		p.Until("it prints "+s.prints, func() bool { return prints(p) })
 		return
 	}
 	// A reader is slower than the job, and a test is not, so a step that only looks is repeated.
 	for deadline := time.Now().Add(clitest.Patience); ; time.Sleep(200 * time.Millisecond) {
-		p := term.start(s.commands)
+		p := term.command(s.commands)
 		if status := p.Wait(); status == 0 && prints(p) {
 			break
 		}
