@@ -18,7 +18,7 @@ func (r *rig) startDimsink(ctx context.Context, args ...string) (*process, error
 
 // dimsink runs the program to the end of its input. Its first row cannot be
 // seen from outside, so the clock starts just before: when it has its rules
-// and its partitions.
+// and its partitions. It stops at the summary, as the program may then idle for a second delete.
 func (r *rig) dimsink(ctx context.Context, rows int, args ...string) (sample, error) {
 	p, err := r.startDimsink(ctx, append(args, "-once")...)
 	if err != nil {
@@ -28,14 +28,14 @@ func (r *rig) dimsink(ctx context.Context, rows int, args ...string) (sample, er
 	if err != nil {
 		return s, err
 	}
-	ready := p.loggedAt("rules loaded")
-	if ready.IsZero() {
-		return s, errors.New("dimsink did not log that it had loaded its rules")
+	ready, done := p.loggedAt("rules loaded"), p.loggedAt(" changes made ")
+	if ready.IsZero() || done.IsZero() {
+		return s, errors.New("dimsink did not log that it had loaded its rules, or gave no summary")
 	}
 	if assigned := p.loggedAt("partitions were assigned"); assigned.After(ready) {
 		ready = assigned
 	}
-	s.Seconds, s.WholeSeconds = time.Since(ready).Seconds(), time.Since(p.started).Seconds()
+	s.Seconds, s.WholeSeconds = done.Sub(ready).Seconds(), time.Since(p.started).Seconds()
 	return s, nil
 }
 
