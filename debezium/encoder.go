@@ -57,9 +57,11 @@ type Encoder struct {
 	// lastRow is what Flink CDC leaves in a DDL record's source.row.
 	lastRow int32
 
-	lastSource     sourceOf
-	lastSourceText []byte
-	processed      time.Time // the rows of one event share a reading of the clock
+	// The rows of one event share the source block, but for their number, and a reading of the clock.
+	lastSource             sourceOf
+	sourceStart, sourceEnd []byte
+	processed              int64
+	end                    []byte // of a message, from that time on
 
 	// noCharset holds the new tables whose character set Flink CDC would not know.
 	noCharset jsonrow.Cache[string, bool]
@@ -118,7 +120,7 @@ func (e *Encoder) Append(dst []byte, c *cdc.Change) ([]byte, error) {
 	}
 	c, t := e.tables.Get(c, e.newTableText)
 	e.lastRow = c.Binlog.EventRow
-	if !t.typed || !c.Changes(c.Table.Key) || c.After.IsPartial() {
+	if !t.typed || c.Op != cdc.OpUpdate || !c.Changes(c.Table.Key) || c.After.IsPartial() {
 		return e.appendEnvelope(dst, t, c, c.Op)
 	}
 	both, err := e.appendEnvelope(dst, t, c, cdc.OpDelete)
@@ -151,19 +153,19 @@ func (e *Encoder) appendEnvelope(dst []byte, t *tableText, c *cdc.Change, op cdc
 		return dst, fmt.Errorf("debezium: table %s: %w", c.Table, err)
 	}
 	// As in Flink CDC, a snapshot row has its time only outside the source block.
-	made, processed := c.Time, c.Time
+	made, event, processed := c.Time, e.lastSource, e.processed
 	if op == cdc.OpRead {
 		made = time.Time{}
 	}
-	event := e.lastSource
-	if out = e.appendSource(append(out, ','), t, made, &c.Binlog); op != cdc.OpRead {
-		if c.Binlog.EventRow == 0 || event != e.lastSource || e.processed.IsZero() {
-			e.processed = time.Now()
-		}
-		processed = e.processed
+	if out = e.appendSource(append(out, ','), t, made, &c.Binlog); op == cdc.OpRead {
+		processed = max(c.Time.UnixMilli(), 0)
+	} else if c.Binlog.EventRow == 0 || event != e.lastSource {
+		processed = time.Now().UnixMilli()
 	}
-	out = append(append(out, `,"op":"`...), opCodes[op])
-	out = append(jsonrow.AppendInt(out, `","ts_ms":`, max(processed.UnixMilli(), 0)), `,"transaction":null}`...)
+	if processed != e.processed || e.end == nil {
+		e.processed, e.end = processed, append(jsonrow.AppendInt(e.end[:0], `","ts_ms":`, processed), `,"transaction":null}`...)
+	}
+	out = append(append(append(out, `,"op":"`...), opCodes[op]), e.end...)
 	return closePayload(out, t.valueSchema), nil
 }
 
@@ -198,13 +200,13 @@ func appendImage(dst []byte, t *tableText, row, unchanged cdc.Row) (_ []byte, er
 	return jsonrow.Enclose(dst, start, '{', '}'), nil
 }
 
-// sourceOf is what the source block says before the row's number. The rows of one event share it.
+// sourceOf is what the source block says, but for the row's number and its statement.
 type sourceOf struct {
-	table      *tableText
-	made       int64
-	server     uint32
-	gtid, file string
-	offset     int64
+	table          *tableText
+	made           int64
+	server, thread uint32
+	gtid, file     string
+	offset         int64
 }
 
 func (s sourceOf) append(dst []byte) []byte {
@@ -212,20 +214,21 @@ func (s sourceOf) append(dst []byte) []byte {
 	dst = jsonrow.AppendInt(append(dst, s.table.sourceNames...), `,"server_id":`, int64(s.server))
 	dst = jsonrow.AppendText(dst, `,"gtid":`, s.gtid)
 	dst = jsonrow.AppendValue(append(dst, `,"file":`...), cdc.Text(s.file))
-	return jsonrow.AppendInt(dst, `,"pos":`, s.offset)
+	return append(jsonrow.AppendInt(dst, `,"pos":`, s.offset), `,"row":`...)
+}
+
+func (s sourceOf) appendThread(dst []byte) []byte {
+	if s.thread == 0 {
+		return append(dst, `,"thread":null`...)
+	}
+	return jsonrow.AppendInt(dst, `,"thread":`, int64(s.thread))
 }
 
 func (e *Encoder) appendSource(dst []byte, t *tableText, made time.Time, b *cdc.Binlog) []byte {
-	if source := (sourceOf{t, max(made.UnixMilli(), 0), b.ServerID, b.GTID, b.File, b.Offset}); source != e.lastSource {
-		e.lastSource, e.lastSourceText = source, source.append(e.lastSourceText[:0])
+	if source := (sourceOf{t, max(made.UnixMilli(), 0), b.ServerID, b.ThreadID, b.GTID, b.File, b.Offset}); source != e.lastSource {
+		e.lastSource, e.sourceStart, e.sourceEnd = source, source.append(e.sourceStart[:0]), source.appendThread(e.sourceEnd[:0])
 	}
-	dst = append(dst, e.lastSourceText...)
-	dst = jsonrow.AppendInt(dst, `,"row":`, int64(b.EventRow))
-	if b.ThreadID == 0 {
-		dst = append(dst, `,"thread":null`...)
-	} else {
-		dst = jsonrow.AppendInt(dst, `,"thread":`, int64(b.ThreadID))
-	}
+	dst = append(jsontext.AppendInt(append(dst, e.sourceStart...), int64(b.EventRow)), e.sourceEnd...)
 	if e.config.RowQuery {
 		return append(jsonrow.AppendText(dst, `,"query":`, b.Query), '}')
 	}

@@ -221,12 +221,12 @@ func (c *counters) wants(set *ruleSet, database, table string) bool {
 	switch {
 	case len(set.config.Facts)+len(set.config.RefusedFacts) > 0 && set.WantsFacts(database, table):
 		return true
-	case !set.Names(table):
-		c.skippedNoRule.Add(1)
-	case !set.Wants(database, table):
+	case set.Wants(database, table):
+		return true
+	case set.Names(table):
 		c.skippedDatabase.Add(1)
 	default:
-		return true
+		c.skippedNoRule.Add(1)
 	}
 	return false
 }

@@ -56,9 +56,10 @@ func (q *lineQueue) fill(ctx context.Context, from *lineReader) (err error) {
 	return err
 }
 
-// readAhead takes a second chunk, if one is ready. The input's error stays for fill to find.
+// readAhead takes a second chunk, unless that would wait for a writer. To wait for a file
+// leaves a core to the goroutine that reads it. The input's error stays for fill to find.
 func (q *lineQueue) readAhead(ctx context.Context, from *lineReader) {
-	if len(q.second.lines) == 0 && from.waiting() {
+	if len(q.second.lines) == 0 && (from.finite || from.waiting()) {
 		q.second, _ = from.swap(ctx, q.second)
 	}
 }

@@ -189,8 +189,8 @@ func (d *sqliteDialect) useWAL(ctx context.Context, conn *sql.Conn) (err error) 
 
 // The sizes of a connection's cache. Each of the pool's would keep the larger one, if a read did not shrink it.
 const (
-	readCacheKiB  = 2000 // SQLite's default
-	writeCacheKiB = 4096
+	readCacheKiB  = 1024
+	writeCacheKiB = 3072
 )
 
 // conn returns a connection that waits for locks.

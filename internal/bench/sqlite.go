@@ -76,7 +76,7 @@ func checkSQLite(ctx context.Context, path string, tables []string, rows int) er
 // bareInserts writes ready-made rows with one prepared statement. The table
 // and the settings are dimsink's, and a transaction is as large as its largest.
 func bareInserts(ctx context.Context, t task) (sample, error) {
-	db, err := sql.Open("sqlite", t.Path+"?_pragma=journal_mode(WAL)&_pragma=synchronous(FULL)&_pragma=cache_size(-4096)&_pragma=wal_autocheckpoint(8192)")
+	db, err := sql.Open("sqlite", t.Path+"?_pragma=journal_mode(WAL)&_pragma=synchronous(FULL)&_pragma=cache_size(-3072)&_pragma=wal_autocheckpoint(8192)")
 	if err != nil {
 		return sample{}, err
 	}

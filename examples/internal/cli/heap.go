@@ -23,4 +23,4 @@ func steerHeap() {
 	runtime.AddCleanup(new(*byte), func(struct{}) { steerHeap() }, struct{}{})
 }
 
-func gcPercent(live uint64) int { return min(max(int(100*heapRoom/max(live, 1<<20))-100, 40), 400) }
+func gcPercent(live uint64) int { return min(max(int(100*heapRoom/max(live, 1<<20))-100, 20), 400) }

@@ -15,7 +15,12 @@ func AppendInt(dst []byte, n int64) []byte {
 
 // AppendUint is AppendInt for an unsigned number.
 func AppendUint(dst []byte, n uint64) []byte {
-	if n >= 1e8 {
+	switch {
+	case n < 10:
+		return append(dst, '0'+byte(n))
+	case n < 100:
+		return append(dst, '0'+byte(n)/10, '0'+byte(n)%10)
+	case n >= 1e8:
 		return binary.LittleEndian.AppendUint64(AppendUint(dst, n/1e8), eightDigits(n%1e8)|ones*'0')
 	}
 	digits := eightDigits(n)
