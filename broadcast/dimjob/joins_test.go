@@ -15,6 +15,7 @@ import (
 	"github.com/dimflow/dimflow/cdc"
 	"github.com/dimflow/dimflow/cdc/cdctest"
 	"github.com/dimflow/dimflow/cdc/dim"
+	"github.com/dimflow/dimflow/cdc/mysqlcdc"
 	"github.com/dimflow/dimflow/dimcache"
 	"github.com/dimflow/dimflow/internal/testenv"
 )
@@ -271,6 +272,50 @@ func TestAJoinFallsBackOnlyWhereNothingCompares(t *testing.T) {
 		_, err := newJoiner(t, struct{ dim.Finder }{r.Store}, "x").within(time.Minute, factAt(time.Now(), 1))
 		assert.ErrorContains(t, err, "has a ledger, but no Scan method", name)
 	}
+}
+
+func TestABinlogPositionHoldsBackTheFactOfALongTransaction(t *testing.T) {
+	t.Parallel()
+	db, r, state := testenv.NewDatabase(t, testenv.MySQL(t)), newRig(t), t.TempDir()
+	testenv.Exec(t, db.DB, twoRows+"; CREATE TABLE facts (t_id INT PRIMARY KEY)")
+	runOnce(r, db, state, xRule)
+	source, err := mysqlcdc.NewSource(t.Context(), mysqlcdc.Config{Address: db.URL.String(), Tables: []string{"facts"}, Startup: mysqlcdc.StartLatest()})
+	require.NoError(t, err)
+	defer source.Close()
+	testenv.Exec(t, db.DB, `SET TIMESTAMP = UNIX_TIMESTAMP() - 60;
+		BEGIN; INSERT INTO facts VALUES (1); UPDATE t SET x = 'new' WHERE id = 1; COMMIT; SET TIMESTAMP = DEFAULT`)
+	var batch cdc.Batch
+	for len(batch.Changes) == 0 {
+		batch, err = source.Next(t.Context())
+		require.NoError(t, err)
+	}
+	j := newJoiner(t, r.Store, "x")
+	j.holds(batch.Changes[0], moment)
+	runOnce(r, db, state, xRule)
+	j.gives(`{"t_id":1,"x":"new"}`, batch.Changes[0])
+}
+
+func TestAJoinWaitsForTheJobOfEachShard(t *testing.T) {
+	a := newTopic(t, twoRows)
+	b := a.instance("kafka:other/topic", 0, 1)
+	b.db = testenv.NewDatabase(t, testenv.MySQL(t))
+	b.exec("CREATE TABLE t (id INT PRIMARY KEY, x TEXT); INSERT INTO t VALUES (9, 'old')")
+	b.Upstream = readerOf(t, b.db)
+	for _, shard := range []*topic{b, a} {
+		shard.follow(xRule)
+		shard.send("facts", "insert", `{"id":1}`)
+		shard.waitForCommit()
+	}
+	j := newJoiner(t, a.Store, "x")
+	j.gives(`{"t_id":9,"x":"old"}`, factAt(time.Now(), 9))
+
+	require.NoError(t, b.stop())
+	b.exec("UPDATE t SET x = 'new'")
+	b.send("t", "update", `{"id":9,"x":"new"}`)
+	fact := factAt(time.Now(), 9)
+	j.holds(fact, 4*time.Second)
+	b.follow(xRule)
+	j.gives(`{"t_id":9,"x":"new"}`, fact)
 }
 
 func TestADeadProducerIsSeenAndHoldsJoinsBack(t *testing.T) {

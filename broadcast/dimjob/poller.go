@@ -13,7 +13,7 @@ import (
 const (
 	pollTick        = 200 * time.Millisecond
 	ticksPerRefresh = 5
-	ticksPerLoad    = 150 // Two writers of the revision can hide each other's.
+	ticksPerLoad    = 150 // A store may write an entry, and lose the revision that came with it.
 
 	// maxDebts bounds a dimension's debts for some rows, and a twentieth of it those for all.
 	maxDebts = 1000

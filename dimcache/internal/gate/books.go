@@ -13,7 +13,7 @@ import (
 	"github.com/dimflow/dimflow/internal/store/ledgertable"
 )
 
-// catalogAge bounds how long a change can go unseen when two writers of the ledger's revision hide each other's.
+// catalogAge bounds how long a change can go unseen if the store lost the revision that came with it.
 const catalogAge = 30 * time.Second
 
 // These have the fields of the ledger's entries that a join needs.

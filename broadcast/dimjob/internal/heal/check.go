@@ -26,6 +26,9 @@ type check struct {
 	trust   *trust
 	between func(context.Context) error
 
+	feeders []ledger.Feeder // as the table was opened with
+	deletes bool            // the repair under way may
+
 	began      time.Time
 	whole      bool
 	healed     int
@@ -36,7 +39,7 @@ type check struct {
 }
 
 func (c *check) run(ctx context.Context, debts []ledger.Debt, feeders []ledger.Feeder) error {
-	c.began, c.table.Prepare = time.Now(), c.prepare
+	c.began, c.table.Prepare, c.feeders = time.Now(), c.prepare, feeders
 	var fills bool
 	var causes []string
 	for _, d := range debts {
@@ -122,12 +125,14 @@ func (c *check) some(ctx context.Context, debts []ledger.Debt) error {
 // correct repairs the states that differ, and pays for the rows that were read.
 func (c *check) correct(ctx context.Context, states []reconcile.State, read int) error {
 	var fixes []*reconcile.Fix
+	c.deletes = false
 	for i := range states {
 		if states[i].Duplicate && !states[i].Stored.IsZero() {
 			c.duplicates++
 		}
 		if !c.table.Agrees(&states[i]) {
 			fixes = append(fixes, &reconcile.Fix{Key: states[i].Key})
+			c.deletes = c.deletes || len(states[i].Sources) == 0
 		}
 	}
 	if len(fixes) == 0 && read > 0 {
@@ -176,6 +181,14 @@ func (c *check) prepare(ctx context.Context, _ [][]string) (*dim.Fence, error) {
 	}
 	if now := c.Router().Dimension(c.table.Name); now == nil || !slices.EqualFunc(now.Rules, c.table.Rules, tableprocess.Rule.Equal) {
 		return nil, errRulesChanged
+	}
+	// A row that looks extra may be of a feeder that another job has just recorded.
+	if c.deletes {
+		if err := c.Do(ctx, "read the ledger", func() error { return c.Ledger.Refresh(ctx) }); err != nil {
+			return nil, err
+		} else if !slices.Equal(c.Ledger.View().Feeders(c.table.Name), c.feeders) {
+			return nil, errRulesChanged
+		}
 	}
 	return &dim.Fence{Shares: []string{c.claim.Job + "/healer"}, Lease: c.lease, Pinned: true}, nil
 }

@@ -107,11 +107,11 @@ func (p *payer) payDimension(ctx context.Context, name string, debts []ledger.De
 	if err := p.write(ctx, ledger.Edit{Put: reach.Enroll(p.Ledger.View(), router, feedersOf(router, name, reach.Tables))}); err != nil {
 		return err
 	}
+	feeders := p.Ledger.View().Feeders(name)
 	table, err := p.open(ctx, router, name, reach)
 	if err != nil || table == nil {
 		return err
 	}
-	feeders := p.Ledger.View().Feeders(name)
 	reached := func(feeder string) bool { return !slices.Contains(table.Lacks, feeder) }
 	payable := func(d ledger.Debt) bool {
 		awaited := d.Awaits(feeders)

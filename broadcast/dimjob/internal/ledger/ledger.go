@@ -14,6 +14,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"slices"
 	"sync/atomic"
 
 	"golang.org/x/sync/semaphore"
@@ -66,7 +67,7 @@ func (l *Ledger) read(ctx context.Context, from string) error {
 	old := l.View()
 	next, err := l.scan(ctx, from, old)
 	if err == nil && from == firstVolatile {
-		if next.Revision() != old.Revision() {
+		if next.Revision() != old.Revision() || old.revised {
 			next, err = l.scan(ctx, firstEntry, old)
 		} else {
 			next.Identity, next.lasting = old.Identity, old.lasting
@@ -126,11 +127,13 @@ func (l *Ledger) Write(ctx context.Context, edit Edit) error {
 	for id := range records {
 		if id < firstVolatile {
 			next.lasting, records[revision{}.id()] = cloneRecords(next.lasting), newRecord(revision{rand.Text()[:10]})
+			next.revised = true
 			break
 		}
 	}
-	for id, r := range records {
-		if r.entry == nil {
+	// In this order, a join never sees a position without the debts that came with it.
+	for _, id := range slices.Sorted(maps.Keys(records)) {
+		if r := records[id]; r.entry == nil {
 			writes = append(writes, ledgertable.Delete(id))
 			delete(next.holder(id), id)
 		} else {

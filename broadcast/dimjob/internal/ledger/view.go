@@ -17,6 +17,9 @@ type View struct {
 	Identity string
 
 	lasting, volatile map[string]record
+
+	// revised says that the revision is this process's own, and may have replaced one that it never saw.
+	revised bool
 }
 
 type record struct {

@@ -205,12 +205,10 @@ func (t *Tracker) Entry(v *ledger.View, now time.Time) (entries []ledger.Entry, 
 	f := &t.freshness
 	t.moved = f.advance(v, t.parts, t.read.currentAt, now) || t.moved
 	t.urgent = f.equip(t.means) || t.urgent
-	through, waited, news := f.told.Through, now.Sub(t.publishedAt), t.urgent || t.moved
+	through, news := f.told.Through, t.urgent || t.moved
 	if t.claim.Job == "" {
 		return nil, func() { t.mu.Lock(); defer t.mu.Unlock(); t.through = through }
-	}
-	prompt := t.moved && !t.claim.Direct && waited >= promptInterval
-	if !t.urgent && !prompt && (waited < idleInterval || !t.moved && through.Equal(t.through) && len(f.producer.awaited) == 0) {
+	} else if !t.isDue(now) {
 		return nil, func() {}
 	}
 	t.flushes++
@@ -236,6 +234,19 @@ func (t *Tracker) Entry(v *ledger.View, now time.Time) (entries []ledger.Entry, 
 		if news { // A new receipt costs the source a commit.
 			t.receipt = flushes
 		}
+	}
+}
+
+func (t *Tracker) isDue(now time.Time) bool {
+	f, waited := &t.freshness, now.Sub(t.publishedAt)
+	switch {
+	case t.urgent:
+		return true
+	case t.moved && !t.claim.Direct:
+		return waited >= promptInterval
+	default:
+		timeMoved := f.told.Timed && (!f.told.Through.Equal(t.through) || len(f.producer.awaited) > 0)
+		return waited >= idleInterval && (t.moved || timeMoved)
 	}
 }
 
