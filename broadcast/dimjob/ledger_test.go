@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql"
 	"path/filepath"
+	"strings"
 	"sync/atomic"
 	"testing"
 
@@ -163,7 +164,9 @@ func (a *applies) Apply(ctx context.Context, writes []dim.Write) ([]dim.Refusal,
 		return refusals, err
 	}
 	own := dim.IsOwnTable(writes[0].Row.Table().Name)
-	map[bool]*atomic.Int64{false: &a.rows, true: &a.ledger}[own].Add(int64(len(writes)))
+	if !strings.HasPrefix(writes[0].Row.Value(0).String(), "!") { // Bookmarks and reports are written beside the stream.
+		map[bool]*atomic.Int64{false: &a.rows, true: &a.ledger}[own].Add(int64(len(writes)))
+	}
 	if a.after != nil {
 		err = a.after(own)
 	}
@@ -190,8 +193,8 @@ func TestAStoreGainsALedgerWithNoCopyAndAtOneWriteAFlush(t *testing.T) {
 	p.source.End()
 	p.until("the job ends", func() bool { return p.job.Ready(t.Context()) != nil })
 	assert.EqualValues(t, 21, store.rows.Load(), "row 2 was never copied")
-	const bookmarks = 4 // the watcher's, at its start and its end
-	assert.LessOrEqual(t, store.ledger.Load()-ledger, p.job.Stats().Commits-commits+bookmarks)
+	const atTheEnd = 1
+	assert.LessOrEqual(t, store.ledger.Load()-ledger, p.job.Stats().Commits-commits+atTheEnd)
 	tables, err := store.Tables(t.Context())
 	require.NoError(t, err)
 	assert.Equal(t, []string{"DIM_T"}, tables)
