@@ -75,18 +75,20 @@ func (d *doctor) sawCommit() {
 func (d *doctor) sample(s Stats, now time.Time) *time.Duration {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	lag := behind(s)
-	if lag == nil || *lag <= farBehind || d.notBehindAt.IsZero() {
+	if max(s.BehindMySQL, s.Lag) <= farBehind || d.notBehindAt.IsZero() {
 		d.notBehindAt = now
 	}
 	if !s.Distrusted || d.notDistrustedAt.IsZero() {
 		d.notDistrustedAt = now
 	}
-	return lag
+	return behind(s)
 }
 
 func behind(s Stats) *time.Duration {
-	return &s.Lag
+	if s.CompleteThrough.IsZero() {
+		return nil
+	}
+	return &s.BehindMySQL
 }
 
 // examine returns a report that owns no part if the instance has none. Its counts are the instance's own.
@@ -161,6 +163,8 @@ func (d *doctor) outages(s Stats, h health, source string, now time.Time) (found
 		found = append(found, status.RulesOld())
 	case stuck:
 		found = append(found, status.SourceDown(source, d.job.config.Facts != nil))
+	case s.ProducerSilent > 0:
+		found = append(found, status.ProducerSilent())
 	case !d.notBehindAt.IsZero() && now.Sub(d.notBehindAt) > behindAfter:
 		found = append(found, status.Behind())
 	}

@@ -86,9 +86,9 @@ func flowOf(s Status) []stage {
 		{Name: stageStream, Unknown: idle, Detail: map[string]string{
 			"kafka": "Kafka, " + plural(int64(len(job.Positions)), "partition"), "binlog": "the binlog", "file": "a file", "": "not read yet",
 		}[job.Source]},
-		{Name: stageJob, Detail: plural(int64(job.Instances), "instance") + ", " + plural(s.DeadLetters, "dead letter"), Unknown: idle},
+		{Name: stageJob, Detail: plural(int64(job.Instances), "instance"), Unknown: idle},
 		{Name: stageStore, Detail: plural(int64(len(s.Dimensions)), "table") + ", " + plural(written, "row") + " written", Unknown: idle || len(s.Dimensions) == 0},
-		{Name: stageCache, Detail: map[bool]string{true: "Redis, cleared on each write", false: "none"}[job.HasCache], Unknown: !job.HasCache},
+		{Name: stageCache, Detail: map[bool]string{true: "Redis", false: "none"}[job.HasCache], Unknown: !job.HasCache},
 	}
 	for _, p := range s.Problems {
 		at := &flow[slices.IndexFunc(flow, func(f stage) bool { return f.Name == cmp.Or(stages[p.Kind], stageJob) })]

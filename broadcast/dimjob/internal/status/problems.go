@@ -37,7 +37,7 @@ func problem(kind, message, remedy string) ledger.Problem {
 }
 
 func noJob() ledger.Problem {
-	return problem("no_job", "No job has reported to this store.", "Start dimsink, or check the store's address. A job that is waiting for a server says so in its log.")
+	return problem("no_job", "No job has reported to this store.", "Check the store's address. If dimsink was started, its log says what it waits for, or why it exited.")
 }
 
 func jobStopped(ago time.Duration) ledger.Problem {

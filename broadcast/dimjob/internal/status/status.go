@@ -120,6 +120,10 @@ func (s *Status) Add(problems ...ledger.Problem) {
 			s.Problems = append(s.Problems, p)
 		}
 	}
+	// The order must not depend on which instance reported last. Those about no one table come first.
+	slices.SortFunc(s.Problems, func(a, b ledger.Problem) int {
+		return cmp.Or(cmp.Compare(a.Table, b.Table), cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Message, b.Message))
+	})
 }
 
 // DimensionsOf returns the dimensions whose rules take a source table.
