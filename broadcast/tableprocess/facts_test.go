@@ -1,6 +1,7 @@
 package tableprocess_test
 
 import (
+	"encoding/json"
 	"errors"
 	"strings"
 	"testing"
@@ -10,6 +11,9 @@ import (
 
 	"github.com/dimflow/dimflow/broadcast/tableprocess"
 	"github.com/dimflow/dimflow/cdc"
+	"github.com/dimflow/dimflow/cdc/canaljson"
+	"github.com/dimflow/dimflow/debezium"
+	"github.com/dimflow/dimflow/internal/testenv/reference"
 	"github.com/dimflow/dimflow/maxwell"
 )
 
@@ -66,6 +70,35 @@ func TestFactMessages(t *testing.T) {
 		require.NoError(t, err, name)
 		assert.Equal(t, c.want, got, name)
 	}
+}
+
+func TestFactsHaveMaxwellsTypes(t *testing.T) {
+	config := tableprocess.RouterConfig{Facts: readFacts(t, "*;;a;*;;kafka").Facts}
+	fact := func(decoder cdc.Decoder, message string) string {
+		line, err := sentFacts(t, config, reference.Decode(t, decoder, message))
+		require.NoError(t, err)
+		return line[max(0, strings.Index(line, `{"`)):]
+	}
+	rows := 0
+	for _, line := range reference.Lines(t, "*/maxwell.jsonl") {
+		var message struct {
+			Type string
+			Data json.RawMessage
+		}
+		if require.NoError(t, json.Unmarshal([]byte(line), &message)); strings.Contains("insert update delete", message.Type) {
+			assert.Equal(t, string(message.Data), fact(maxwell.NewDecoder(maxwell.DecoderConfig{}), line))
+			rows++
+		}
+	}
+	assert.Greater(t, rows, 20)
+
+	const want = `{"id":1,"amount":1.50,"day":"1970-01-03"}`
+	assert.Equal(t, want, fact(canaljson.NewDecoder(canaljson.DecoderConfig{}), `{"data":[{"id":"1","amount":"1.50","day":"1970-01-03"}],"database":"d",`+
+		`"isDdl":false,"mysqlType":{"id":"int","amount":"decimal(5,2)","day":"date"},"table":"t","type":"INSERT"}`))
+	assert.Equal(t, want, fact(debezium.NewDecoder(debezium.DecoderConfig{}), `{"schema":{"type":"struct","fields":[{"type":"struct","field":"after","fields":[`+
+		`{"type":"int32","field":"id"},{"type":"bytes","name":"org.apache.kafka.connect.data.Decimal","parameters":{"scale":"2"},"field":"amount"},`+
+		`{"type":"int32","name":"io.debezium.time.Date","field":"day"}]}]},`+
+		`"payload":{"after":{"id":1,"amount":"AJY=","day":2},"source":{"db":"d","table":"t"},"op":"c"}}`))
 }
 
 func TestBadFactRules(t *testing.T) {

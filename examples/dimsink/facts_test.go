@@ -103,7 +103,8 @@ func TestFactsThatCannotBeSentHoldThePosition(t *testing.T) {
 	t.Parallel()
 	kafka := testenv.Kafka(t)
 	in, out := newTopic(t, kafka), newTopic(t, kafka)
-	_, err := kadm.NewClient(out.client).AlterTopicConfigs(t.Context(), []kadm.AlterConfig{{Name: "max.message.bytes", Value: new("1000")}}, out.name)
+	out.name += "-small"
+	_, err := kadm.NewClient(out.client).CreateTopic(t.Context(), 1, 1, map[string]*string{"max.message.bytes": new("1000")}, out.name)
 	require.NoError(t, err)
 	in.send(message("f", "insert", `{"id":1,"v":"`+strings.Repeat("x", 2000)+`"}`) + message("f", "insert", `{"id":2}`))
 	run := func(status int, topic string, more ...string) string {
