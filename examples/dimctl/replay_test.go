@@ -43,9 +43,11 @@ func TestReplayAFile(t *testing.T) {
 		return dimctl(t, status, "replay"+cache.flags, "-dead-letters", path, "-source", db.URL.String(), "-store", address, "-rules", writeFile(t, rules)).Stdout()
 	}
 	assert.Equal(t, 2, strings.Count(replay(1, badRule), "bad rule"))
+	assert.Contains(t, dimctl(t, 3, "status -store", address).Stdout(), "2 records went to the dead letters")
 
 	cache.set("dim_user:ID:1", `{"ID":"1","NAME":"cached"}`)
 	assert.Empty(t, replay(0, goodRule))
+	assert.NotContains(t, dimctl(t, 3, "status -store", address).Stdout(), "dead letters", "only the last run's bad rule is left")
 	assert.Equal(t, []string{"ID=1 NAME=newer"}, dimtest.Lines(store, "DIM_USER"))
 	assert.Error(t, cache.client.Do(t.Context(), cache.client.B().Get().Key(cache.prefix+"dim_user:ID:1").Build()).Error(), "the entry is gone")
 
