@@ -121,6 +121,10 @@ type Unlogged struct {
 	// logged. A reader that dropped the earlier rows at that [CreateTable] is done.
 	Emptied bool
 
+	// Written says that statements wrote rows which cannot be delivered, as when
+	// they were logged as SQL. A reader of each insert has missed some.
+	Written bool
+
 	// Discarded says that the table cannot be read until its tablespace is
 	// imported, which is reported too.
 	Discarded bool

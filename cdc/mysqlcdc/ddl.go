@@ -88,7 +88,7 @@ func (d *txDecoder) readWrite(written []mysqlschema.Name) error {
 		switch {
 		case t == nil || !d.wants(nameOf(t.Table)):
 		case d.reportsUnlogged:
-			d.report(t.Table, &cdc.Unlogged{Cause: "a write was logged as SQL, by a session whose binlog_format is not ROW"})
+			d.report(t.Table, &cdc.Unlogged{Cause: "a write was logged as SQL, by a session whose binlog_format is not ROW", Written: true})
 		default:
 			return fmt.Errorf("a session with binlog_format STATEMENT or MIXED logged a write that names %s as SQL, so its rows are unknown; "+
 				"have every writer use binlog_format=ROW, then delete the checkpoint to take new snapshots", t)

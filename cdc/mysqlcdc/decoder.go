@@ -184,7 +184,7 @@ func (d *txDecoder) readRows() error {
 	ready := d.decoded.take(&d.event, table)
 	if table == nil || table.decoder == nil {
 		if table != nil && table.unreadable {
-			d.report(&cdc.Table{Database: table.name.database, Name: table.name.table}, &cdc.Unlogged{Cause: "its rows were logged under a layout that is unknown"})
+			d.report(&cdc.Table{Database: table.name.database, Name: table.name.table}, &cdc.Unlogged{Cause: "its rows were logged under a layout that is unknown", Written: true})
 		}
 		return nil
 	}

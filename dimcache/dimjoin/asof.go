@@ -225,16 +225,16 @@ func (a *AsOf) apply(ctx context.Context, c *cdc.Change) error {
 		if err := r.apply(ctx, c, role.fit, &a.held); err != nil {
 			return fmt.Errorf("%s: %w", c.Table, err)
 		}
-		if r.Phase != before {
+		if r.Phase != before || isSwap(c) {
 			a.notePhase(r, c)
 		}
 	}
-	switch u := c.Unlogged; {
+	switch {
 	case !role.isFact || !a.books.Started:
 	case a.config.takes(c.Op):
 		return a.held.add(ctx, c)
-	case c.Op == cdc.OpUnlogged && u.Columns == nil && u.By == nil && !u.Emptied:
-		a.config.Logger.Warn("facts that came with no row events, if any, are not joined", "table", c.Table.String(), "cause", u.Cause)
+	case c.Op == cdc.OpUnlogged && c.Unlogged.Written:
+		a.joiner.rejects = append(a.joiner.rejects, c.Reject(fmt.Errorf("the facts that were written to %s here cannot be joined: %s", c.Table, c.Unlogged.Cause)))
 	}
 	return nil
 }
@@ -244,6 +244,8 @@ func (a *AsOf) notePhase(r *replica, c *cdc.Change) {
 		cause := "its rows do not carry what the query reads, or it changed while it was read"
 		if c.Unlogged != nil {
 			cause = c.Unlogged.Cause
+		} else if isSwap(c) {
+			cause = "another table was renamed to its name"
 		}
 		a.config.Logger.Warn("reading a dimension again; facts wait for it, and get the rows of that time", "table", c.Table.String(), "cause", cause)
 		a.selection = nil

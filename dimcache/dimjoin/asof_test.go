@@ -246,6 +246,22 @@ func TestASnapshotReleasesTheFactsFromBeforeACascadeInIt(t *testing.T) {
 	}
 }
 
+func TestASwapWhileADimensionIsOwedASnapshot(t *testing.T) {
+	s := newShop(t, "")
+	s.query = "SELECT u.level, u.name FROM orders o JOIN users u ON u.id = o.user_id AND u.city_id = 7"
+	s.exec("CREATE TABLE ghost LIKE users; INSERT INTO ghost VALUES (1, 6, 'Gus', 7); RENAME TABLE users TO old, ghost TO users;" + orderOf1)
+	assert.Equal(t, []string{user(6, "Gus")}, s.joined())
+}
+
+func TestFactsThatWereLoggedAsSQLStopTheJoin(t *testing.T) {
+	s := newShop(t, "")
+	s.exec("SET SESSION binlog_format = STATEMENT;" + orderOf1)
+	for range 2 {
+		_, err := s.run()
+		require.ErrorContains(t, err, "cannot be joined: a write was logged as SQL")
+	}
+}
+
 func TestTheQueryMayChangeBetweenRuns(t *testing.T) {
 	s := newShop(t, "")
 	wide := s.query

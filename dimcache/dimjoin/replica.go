@@ -138,6 +138,8 @@ func (r *replica) apply(ctx context.Context, c *cdc.Change, f *fit, held *heldFa
 	case c.Op == cdc.OpSchema && c.Schema.Action == cdc.CreateTable:
 		r.Phase, r.UsableBefore, r.DoubtFrom = whole, math.MaxInt64, 0
 		return r.state.clear(ctx, r.ID)
+	case isSwap(c):
+		r.Phase, r.UsableBefore = stale, 0
 	case r.Phase == stale:
 	case f == nil && (c.Op == cdc.OpRead || c.Op == cdc.OpSnapshotEnd):
 		return fmt.Errorf("it no longer has the key (%s), or a column that the query reads: correct the query, and start again", strings.Join(r.Key, ", "))
@@ -161,6 +163,11 @@ func (r *replica) apply(ctx context.Context, c *cdc.Change, f *fit, held *heldFa
 		r.doubt(firstPage)
 	}
 	return nil
+}
+
+// isSwap reports whether another table takes the name. The source then gives up any snapshot of the old one.
+func isSwap(c *cdc.Change) bool {
+	return c.Op == cdc.OpSchema && c.Schema.Old != nil && nameOf(c.Schema.Old) != nameOf(c.Table)
 }
 
 func (r *replica) isTouchedBy(u *cdc.Unlogged) bool {
