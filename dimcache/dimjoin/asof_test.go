@@ -29,9 +29,10 @@ type site struct {
 	query  string
 	config dimjoin.Config
 
-	memory int                       // if not 0, the most bytes of rows to keep in it
-	before func(*dimjoin.AsOf) error // is called before each write to the output
-	stats  dimjoin.Stats             // of the last run
+	interval time.Duration             // between checkpoints
+	memory   int                       // if not 0, the most bytes of rows to keep in it
+	before   func(*dimjoin.AsOf) error // is called before each write to the output
+	stats    dimjoin.Stats             // of the last run
 }
 
 const shopTables = `
@@ -58,7 +59,7 @@ func (s *site) exec(statements string) { testenv.Exec(s.t, s.db.DB, statements) 
 func (s *site) open() (*dimjoin.AsOf, mysqlcdc.Config, func(), error) {
 	query, err := dimjoin.Parse(s.query)
 	require.NoError(s.t, err)
-	config := mysqlcdc.Config{Address: s.db.URL.String(), Tables: query.Tables(), Once: true, CheckpointInterval: time.Nanosecond}
+	config := mysqlcdc.Config{Address: s.db.URL.String(), Tables: query.Tables(), Once: true, CheckpointInterval: max(s.interval, time.Nanosecond)}
 	reader, err := mysqlcdc.NewReader(s.t.Context(), config)
 	require.NoError(s.t, err)
 	defer reader.Close()
@@ -163,7 +164,9 @@ func TestALargeTransactionIsExactAcrossFailuresInLittleMemory(t *testing.T) {
 	}
 	results, failures := map[string]bool{}, 0
 	for allowed, done := 0, false; !done; allowed++ {
+		// With a long interval, closing the source saves a checkpoint that the state has passed.
 		writes := 0
+		s.interval = time.Duration(allowed%2) * time.Hour
 		s.before = func(join *dimjoin.AsOf) error {
 			bytes, facts := join.Memory()
 			assert.LessOrEqual(t, bytes, s.memory)
