@@ -25,6 +25,7 @@
 //   - [github.com/dimflow/dimflow/phoenix], [github.com/dimflow/dimflow/cdc/sqlsink]: Phoenix, MySQL and SQLite
 //   - [github.com/dimflow/dimflow/cdc/hbasestore]: plain HBase
 //   - [github.com/dimflow/dimflow/dimcache]: lookups through Redis that are never stale
+//   - [github.com/dimflow/dimflow/dimcache/dimjoin]: facts joined with them, as one SQL statement says
 //
 // Around them:
 //

@@ -134,7 +134,7 @@ func TestUnseenDDLDuringASnapshot(t *testing.T) {
 
 func TestTableDroppedDuringItsSnapshot(t *testing.T) {
 	t.Parallel()
-	d := newDatabase(t, simple+"INSERT INTO t SELECT i, i FROM "+numbers(100)+"; CREATE TABLE u LIKE t; INSERT INTO u VALUES (1, 'a')")
+	d := newDatabase(t, simple+"INSERT INTO t SELECT i, i FROM "+numbers(100)+"; CREATE TABLE u LIKE t; INSERT INTO u SELECT * FROM t")
 	f := midway(d, mysqlcdc.Config{ChunkRows: 5})
 	d.run("DROP TABLE t")
 	f.requireCopyOf(d, "u")

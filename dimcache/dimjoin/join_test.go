@@ -103,7 +103,7 @@ func TestWhatIsRefusedIsToldWithItsPlace(t *testing.T) {
 		"SELECT ^*" + joinUsers:                                                                 "only o.* is allowed",
 		"SELECT ^u.*" + joinUsers:                                                               "only o.* is allowed",
 		"SELECT ^x.*" + joinUsers:                                                               "no table is called x",
-		"SELECT '中文' AS a,\n  ^u.nmae" + joinUsers:                                              "users has no column nmae, only ID, NAME",
+		"SELECT '中文' AS a,\n  ^u.nick" + joinUsers:                                              "users has no column nick, only ID, NAME",
 		"SELECT ^x.id" + joinUsers:                                                              "no table up to here is called x",
 		"SELECT ^shop.o.id" + joinUsers:                                                         "with no database",
 		"SELECT (^SELECT 1) AS a" + joinUsers:                                                   "expected a value",
