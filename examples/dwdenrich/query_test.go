@@ -44,7 +44,7 @@ func records(t *testing.T, address string, count int) map[string]string {
 }
 
 func TestTheManualLeadsToAWideTopic(t *testing.T) {
-	folder, query, commands := runDimsink(t), manual(t, "sql")[0], manual(t, "shell")
+	folder, query, commands := runDimsink(t), manual(t, "sql")[0], manual(t, "sh")
 	run := func(command string, addresses ...string) string {
 		_, flags, _ := strings.Cut(strings.NewReplacer("\\\n", "", "'", "").Replace(command), "dwdenrich")
 		words := strings.Fields(flags + " -once")
