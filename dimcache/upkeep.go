@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/dimflow/dimflow/cdc/dim"
+	"github.com/dimflow/dimflow/internal/store/ledgertable"
 )
 
 // lifeCleaner clears a store's keys once in each life of Redis. Java readers
@@ -55,6 +56,12 @@ func (c *lifeCleaner) clean(ctx context.Context, identity string) error {
 		prefixes, err := c.templates.prefixes(ctx, tables...)
 		if err != nil {
 			return err
+		}
+		if c.templates.inHBase.Load() {
+			// Until a writer has used the store, its tables may be another program's, and so may keys such as "user:7".
+			if own, err := ledgertable.Identity(ctx, c.store); own == "" {
+				return err
+			}
 		}
 		if err := c.redis.clearTables(ctx, prefixes...); err != nil {
 			return err

@@ -3,6 +3,7 @@ package hbasestore
 import (
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/redis/rueidis"
 	"github.com/stretchr/testify/assert"
@@ -37,8 +38,14 @@ func TestTheCacheHasTheJavaJobsLayout(t *testing.T) {
 		require.NoError(t, err)
 		return v
 	}
+	// A writer clears its store's keys at its start, which must spare those of a table that is no dimension.
+	stranger := testenv.Name("stranger")
+	s.create(stranger, "info")
+	s.put(stranger, 1, "1", "info:id=1")
+	require.NoError(t, redis.Do(ctx, redis.B().Setex().Key(stranger+":1").Seconds(600).Value("theirs").Build()).Error())
 	writer := invalidator()
 	defer writer.Close()
+	time.Sleep(1500 * time.Millisecond) // Its first upkeep comes before any table is defined.
 	cache, err := dimcache.New(s.open(Config{}), redis, dimcache.Config{})
 	require.NoError(t, err)
 	defer cache.Close()
@@ -73,4 +80,5 @@ func TestTheCacheHasTheJavaJobsLayout(t *testing.T) {
 	plant("8")
 	require.NoError(t, other.Truncate(ctx, name))
 	assert.Empty(t, entry("8"))
+	assert.NoError(t, redis.Do(ctx, redis.B().Get().Key(stranger+":1").Build()).Error())
 }

@@ -185,18 +185,23 @@ func (c *catalog) create(ctx context.Context, name, family string) error {
 	return c.client.CreateTable(ctx, c.path(name), family)
 }
 
-// names returns the dimension tables, sorted.
+// names returns the listed tables, sorted, or with no catalog all that can be read.
 func (c *catalog) names(ctx context.Context) (names []string, _ error) {
 	all, err := c.client.Tables(ctx, c.namespace)
 	if err != nil {
 		return nil, err
 	}
+	lookUp := c.get
+	if slices.Contains(all, catalogName) {
+		lookUp = c.entry
+	}
 	for _, name := range slices.DeleteFunc(all, dim.IsOwnTable) {
-		// One table that is disabled must not hide the others.
-		if _, err := c.get(ctx, name); !errors.Is(err, dim.ErrNoTable) {
-			names = append(names, strings.ToUpper(name))
+		if t, err := lookUp(ctx, name); t != nil {
+			names = append(names, t.Name)
+		} else if err != nil && !errors.Is(err, dim.ErrNoTable) && !errors.Is(err, dim.ErrBadDefinition) {
+			return nil, fmt.Errorf("%s: %w", name, err)
 		}
 	}
 	slices.Sort(names)
-	return slices.Compact(names), ctx.Err()
+	return slices.Compact(names), nil
 }

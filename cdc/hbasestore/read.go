@@ -46,19 +46,21 @@ func (s *Store) Find(ctx context.Context, table string, by []string, values [][]
 		if !isByKey || len(places) > len(d.Key) {
 			matches = matcher(places, values)
 		}
-		visit := func(cells []hbase.Cell) error {
+		visit := func(_ int, cells []hbase.Cell) {
 			if row := d.decode(cells); matches(row) {
 				if !isByKey {
 					row = row.Clone() // It would keep the rows that were passed over in memory.
 				}
 				rows = append(rows, row)
 			}
-			return nil
 		}
 		if isByKey || len(values) == 0 {
-			return s.client.Get(ctx, d.path, keys, func(_ int, cells []hbase.Cell) { _ = visit(cells) }, d.Family)
+			return s.client.Get(ctx, d.path, keys, visit, d.Family)
 		}
-		return s.client.Scan(ctx, d.path, hbase.Scan{Family: d.Family}, visit)
+		return s.client.Scan(ctx, d.path, hbase.Scan{Family: d.Family}, func(cells []hbase.Cell) error {
+			visit(0, cells)
+			return nil
+		})
 	})
 	if err != nil {
 		return nil, err

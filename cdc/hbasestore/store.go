@@ -96,7 +96,8 @@ func (s *Store) Plan(ctx context.Context, table dim.Table) ([]string, error) {
 	return statements, failed("plan", table.Name, err)
 }
 
-// Tables implements [dim.Store]. It leaves out an empty table that no job has defined, whose key is unknown.
+// Tables implements [dim.Store]. It returns the tables that jobs have defined, as a namespace
+// may hold other programs' too. Until a job has used the namespace, it returns all that have rows.
 func (s *Store) Tables(ctx context.Context) ([]string, error) {
 	names, err := s.catalog.names(ctx)
 	return names, failed("list the tables of", s.catalog.namespace, err)

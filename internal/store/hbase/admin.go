@@ -1,12 +1,14 @@
 package hbase
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"strings"
 	"time"
 
+	"github.com/dimflow/dimflow/cdc"
 	"github.com/dimflow/dimflow/cdc/dim"
 	"github.com/dimflow/dimflow/internal/codec/protomsg"
 	"github.com/dimflow/dimflow/internal/util/pause"
@@ -66,7 +68,15 @@ func (c *Client) CreateNamespace(ctx context.Context, namespace string) error {
 // CreateTable creates a table with HBase's default settings, unless it exists.
 func (c *Client) CreateTable(ctx context.Context, table, family string) error {
 	schema := message{}.Bytes(1, tableName(table)).Bytes(3, message{}.Text(1, family))
-	return except(c.runProcedure(ctx, "CreateTable", message{}.Bytes(1, schema)), "TableExistsException")
+	var err error
+	// The master learns of a new namespace through ZooKeeper, and so a moment late.
+	unknown := retry(ctx, func() (bool, error) {
+		if err = c.runProcedure(ctx, "CreateTable", message{}.Bytes(1, schema)); isClass(err, "NamespaceNotFoundException") {
+			return false, cdc.Retryable(err)
+		}
+		return false, nil
+	})
+	return cmp.Or(unknown, except(err, "TableExistsException"))
 }
 
 // DropTable disables and deletes a table.

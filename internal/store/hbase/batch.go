@@ -72,7 +72,7 @@ func (b *batch) attempt(ctx context.Context, list *regionList, pending []int) {
 	var senders sync.WaitGroup
 	for _, targets := range byServer {
 		if len(byServer) == 1 && len(targets) <= requestRows {
-			b.send(ctx, targets, nil)
+			_ = b.send(ctx, targets, nil) // It has recorded any failure.
 			return
 		}
 		chunks := make(chan []target, len(targets)/requestRows+1)

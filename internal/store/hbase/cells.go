@@ -46,8 +46,7 @@ func (m *Mutation) add(family, qualifier, value string, kind byte) {
 	b = binary.BigEndian.AppendUint32(b, uint32(len(value)))
 	b = append(binary.BigEndian.AppendUint16(b, uint16(len(m.row))), m.row...)
 	b = append(append(append(b, byte(len(family))), family...), qualifier...)
-	b = append(binary.BigEndian.AppendUint64(b, uint64(m.stamp)), kind)
-	m.block = append(b, value...)
+	m.block = append(append(binary.BigEndian.AppendUint64(b, uint64(m.stamp)), kind), value...)
 	m.cells++
 }
 
