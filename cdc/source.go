@@ -76,7 +76,7 @@ type Selector interface {
 }
 
 // Selection is what a reader needs of a source. Its functions must be safe to
-// call from any goroutine, and each may be nil.
+// call from several goroutines at once, and each may be nil.
 type Selection struct {
 	// Tables leaves out the tables that the reader would ignore, before their
 	// rows cost anything to decode.
