@@ -75,22 +75,29 @@ var (
 
 // read expects Maxwell's own order, which is quicker than to read the names, and takes any.
 func (e *envelope) read(r *jsonrow.Reader, message []byte) {
-	values := []*jsontext.Value{&e.position, &e.gtid, &e.server, &e.thread, &e.keyColumns,
-		&e.commit, &e.data, &e.old, &e.xid, &e.xoffset, &e.kind, &e.database, &e.table, &e.ts, &e.def, &e.sql, &e.charset}
 	field := r.Parse(message)
 	e.database, e.table, e.kind, e.ts = field.Take(&databaseLabel), field.Take(&tableLabel), field.Take(&typeLabel), field.Take(&tsLabel)
 	e.xid = field.Take(&xidLabel)
 	if e.xoffset = field.Take(&xoffsetLabel); e.xoffset.Kind == jsontext.Missing {
 		e.commit = field.Take(&commitLabel)
 	}
-	field.ScanTo(&dataLabel, envelopeNames, values)
-	if data := r.TakeRow(&field, &dataLabel, e.database, e.table); data.Kind != jsontext.Missing {
-		e.data = data
+	if e.data = r.TakeRow(&field, &dataLabel, e.database, e.table); e.data.Kind == jsontext.Missing {
+		e.scanTo(&field, &dataLabel)
+		if data := r.TakeRow(&field, &dataLabel, e.database, e.table); data.Kind != jsontext.Missing {
+			e.data = data
+		}
 	}
-	if old := field.Take(&oldLabel); old.Kind != jsontext.Missing {
-		e.old = old
+	if !field.End() {
+		if old := field.Take(&oldLabel); old.Kind != jsontext.Missing {
+			e.old = old
+		}
+		e.scanTo(&field, &jsontext.Label{})
 	}
-	field.Scan(envelopeNames, values...)
+}
+
+func (e *envelope) scanTo(field *jsontext.Cursor, stop *jsontext.Label) {
+	field.ScanTo(stop, envelopeNames, []*jsontext.Value{&e.position, &e.gtid, &e.server, &e.thread, &e.keyColumns,
+		&e.commit, &e.data, &e.old, &e.xid, &e.xoffset, &e.kind, &e.database, &e.table, &e.ts, &e.def, &e.sql, &e.charset})
 }
 
 func (d *Decoder) decode(dst []cdc.Change, e *envelope, tables cdc.TableFilter) []cdc.Change {

@@ -183,7 +183,9 @@ func (l *lookahead) pass() (wide bool) {
 	} else if wide {
 		l.narrow = probeEvery
 	}
-	l.recycle(p)
+	if !wide || l.narrow == 0 { // Else each of the many narrow pieces would come to hold a wide one's memory.
+		l.recycle(p)
+	}
 	l.pieces, l.next = slices.Delete(l.pieces, 0, 1), 0
 	return wide
 }

@@ -68,7 +68,7 @@ type Batcher struct {
 	records  int
 	size     int
 	replaced map[*cdc.Table]int // updates, by their layout
-	lastRows int                // of the last batch
+	expected int                // changes, by the last few batches
 	err      error
 
 	held        []cdc.Change // the rest of a record that takes several batches
@@ -114,6 +114,7 @@ func (b *Batcher) Merge(policy *merging.Policy) {
 // source must take off its queue, and how many of those were not skipped.
 func (b *Batcher) Fill(waiting Queue) (taken, read int) {
 	b.ahead.start(waiting, &b.needs)
+	b.expected = min(b.expected, waiting.Due())
 	for n := waiting.Due(); taken < n && !b.isFull(); taken++ {
 		record := waiting.At(taken)
 		if !b.add(&record) {
@@ -155,7 +156,7 @@ func (b *Batcher) add(record *Record) (done bool) {
 	}
 	if b.firstAlone(added) < 0 {
 		if b.changes == nil && len(added) > 0 {
-			b.changes = make([]cdc.Change, 0, min(b.lastRows+b.lastRows/16, MaxRows))
+			b.changes = make([]cdc.Change, 0, min(b.expected+b.expected/16, MaxRows))
 		}
 		b.changes = append(b.changes, added...)
 		b.records++
@@ -227,7 +228,7 @@ func (b *Batcher) isFull() bool {
 // Take returns the batch and starts the next. backlog says whether more records wait.
 func (b *Batcher) Take(backlog bool) cdc.Batch {
 	batch := cdc.Batch{Changes: b.changes, Rejects: b.rejects, More: backlog && !b.barrier}
-	b.changes, b.rejects, b.records, b.size, b.lastRows = nil, nil, 0, 0, len(b.changes)
+	b.changes, b.rejects, b.records, b.size, b.expected = nil, nil, 0, 0, max(len(b.changes), b.expected*7/8)
 	b.barrier, b.uncommitted = false, batch.More
 	for table, updates := range b.replaced {
 		b.Replaced += int64(updates)

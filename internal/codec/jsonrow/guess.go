@@ -6,6 +6,7 @@ import "github.com/dimflow/dimflow/internal/codec/jsontext"
 // that checks the message also finds the row's values, and nothing is looked up twice.
 type guess struct {
 	byNames Cache[string, *layout] // by the message's text from its database to its table
+	lengths uint64                 // a bit for each such text's length, which spares most other tables the lookup
 
 	// Of the message under way:
 	names  []byte
@@ -26,7 +27,9 @@ func (r *Reader) TakeRow(c *jsontext.Cursor, label *jsontext.Label, database, ta
 	if r.Err() != nil {
 		return jsontext.Value{}
 	}
-	g.names = r.Between(database, table)
+	if g.names = r.Between(database, table); g.lengths>>(len(g.names)%64)&1 == 0 {
+		return c.Take(label)
+	}
 	if l := g.byNames.Entries[string(g.names)]; l != nil {
 		if g.object, r.values = c.TakeLabelled(label, r.values[:0], l.labels); g.object.Kind == jsontext.Object {
 			g.layout = l
@@ -49,6 +52,7 @@ func (r *Reader) guessed(in *Images) *layout {
 // remember makes l the guess for the table of the message under way.
 func (g *guess) remember(l *layout) {
 	if len(g.names) > 0 && len(g.names) <= longestRecent && g.byNames.Entries[string(g.names)] != l {
+		g.lengths |= 1 << (len(g.names) % 64)
 		g.byNames.Put(string(g.names), l, len(g.names)+l.size, layoutBudget)
 	}
 }

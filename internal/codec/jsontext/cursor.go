@@ -53,6 +53,12 @@ func (c *Cursor) ScanTo(stop *Label, names []string, values []*Value) (members i
 	return members
 }
 
+// End reports whether all that is left of the text is the brace that closes the message.
+func (c *Cursor) End() bool {
+	data := c.parser.data
+	return c.outermost && c.at > 0 && c.at == len(data)-1 && data[c.at] == '}'
+}
+
 // Name returns the current member's name.
 func (c *Cursor) Name() []byte { return c.parser.Text(c.name) }
 
