@@ -118,7 +118,7 @@ func (w *writer) writeRows(ctx context.Context, v version, claim *cdc.Claim, cha
 		return err
 	}
 	w.herald.types.sample(changes)
-	w.tenure.tracker.Stamp(changes, v.Value.Router.Wants)
+	w.tenure.tracker.Stamp(changes, v.Value.Wants)
 	routed, counts, err := w.rows.route(ctx, v, changes)
 	defer clear(routed) // It would keep the batch's memory alive.
 	if err = rejects.Collect(err); err != nil {
@@ -156,6 +156,9 @@ func (w *writer) writeEvent(ctx context.Context, e event) error {
 	}
 	if err := w.feeds.prepare(ctx, e.set, e.claim, []cdc.Change{*e.Change}); err != nil {
 		return err
+	}
+	for _, f := range w.feeds.byLayout[e.Table] {
+		w.tenure.tracker.Bootstrap(f.Dimension, e.Change)
 	}
 	return w.events.handle(ctx, e, w.feeds.byLayout[e.Table])
 }

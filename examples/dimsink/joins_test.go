@@ -38,7 +38,7 @@ func (s *shop) run(ctx context.Context, t *testing.T) {
 		if level%3 == 0 {
 			user = level
 		}
-		_, err := s.db.DB.Exec(fmt.Sprintf(`BEGIN; INSERT INTO %s VALUES (%d, %d) ON DUPLICATE KEY UPDATE level = %[3]d;
+		_, err := s.db.Exec(fmt.Sprintf(`BEGIN; INSERT INTO %s VALUES (%d, %d) ON DUPLICATE KEY UPDATE level = %[3]d;
 			INSERT INTO orders VALUES (%[3]d, %[2]d); COMMIT`, s.users, user, level))
 		if !assert.NoError(t, err) {
 			return

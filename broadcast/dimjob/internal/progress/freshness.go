@@ -121,6 +121,13 @@ func (t *Tracker) Stamp(changes []cdc.Change, ruled cdc.TableFilter) {
 	}
 }
 
+// Bootstrap notes a change to a whole table that feeds a dimension, if it is a bootstrap's start or end.
+func (t *Tracker) Bootstrap(dimension string, c *cdc.Change) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.freshness.producer.bootstrap(dimension, c)
+}
+
 // Equip sets what the job can do.
 func (t *Tracker) Equip(means Means) {
 	t.mu.Lock()

@@ -37,6 +37,12 @@ func (w *watched) brings(op cdc.Op, table string, at int64, xid uint64) {
 	w.Stamp([]cdc.Change{c}, func(_, table string) bool { return table == "t" })
 }
 
+func (w *watched) bootstraps(at int64, ops ...cdc.Op) {
+	for _, op := range ops {
+		w.Bootstrap("D", &cdc.Change{Op: op, Table: &cdc.Table{Name: "t"}, Time: time.Unix(at, 0)})
+	}
+}
+
 func (w *watched) pass(seconds int) {
 	for range seconds {
 		w.now++
@@ -63,7 +69,7 @@ func TestWhenAProducerCountsAsSilent(t *testing.T) {
 		"a replica's XIDs":           {func(w *watched) { w.logs(102, 7); w.brings(update, "t", 102, 900) }, false},
 		"a later change vouches":     {func(w *watched) { w.logs(102, 7); w.brings(update, "facts", 103, 8) }, false},
 		"an earlier one does not":    {func(w *watched) { w.logs(102, 7); w.brings(update, "t", 101, 6) }, true},
-		"nor does a bootstrap":       {func(w *watched) { w.logs(102, 7); w.brings(cdc.OpRead, "t", 103, 0) }, true},
+		"nor a bootstrap's row":      {func(w *watched) { w.logs(102, 7); w.brings(cdc.OpRead, "t", 103, 0) }, true},
 		"a death within a second":    {func(w *watched) { shareXIDs(w); w.logs(105, 8); w.logs(105, 9); w.brings(update, "t", 105, 8) }, true},
 		"a fact in the same second": {func(w *watched) {
 			shareXIDs(w)
@@ -72,6 +78,8 @@ func TestWhenAProducerCountsAsSilent(t *testing.T) {
 			w.brings(update, "facts", 105, 9)
 		}, false},
 		"a transaction that was long": {func(w *watched) { shareXIDs(w); w.logs(105, 9); w.logs(103, 8); w.brings(update, "t", 105, 9) }, true},
+		"a bootstrap under way":       {func(w *watched) { w.logs(102, 7); w.bootstraps(103, cdc.OpSnapshotStart) }, true},
+		"one that is complete":        {func(w *watched) { w.logs(102, 7); w.bootstraps(103, cdc.OpSnapshotStart, cdc.OpSnapshotEnd) }, false},
 		"a check stands in for it": {func(w *watched) {
 			w.logs(102, 7)
 			debt := ledger.Debt{ID: "1", Dimension: "D", Fill: true, Since: time.Unix(102, 0)}

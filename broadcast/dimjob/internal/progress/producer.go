@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/dimflow/dimflow/broadcast/dimjob/internal/ledger"
+	"github.com/dimflow/dimflow/cdc"
 )
 
 const (
@@ -38,6 +39,7 @@ type producer struct {
 
 	// checked has, by dimension, a time before which its changes need not come, as a check of it stands in for them.
 	checked map[string]time.Time
+	started map[string]time.Time // when each table's last bootstrap did
 }
 
 func resumeProducer(p ledger.Producer, now time.Time) producer {
@@ -67,14 +69,33 @@ func (p *producer) expect(changes []ledger.Awaited, through, now time.Time) {
 
 // excuse notes the debts for whole dimensions. The job may have skipped or lost what came before those.
 func (p *producer) excuse(debts []ledger.Debt) {
+	for _, d := range debts {
+		if d.Fill && d.IsWhole() {
+			p.check(d.Dimension, d.Since.Add(d.Wait))
+		}
+	}
+}
+
+// bootstrap lets one that is complete stand in for the changes before its start. A producer
+// that has lost its position never sends those.
+func (p *producer) bootstrap(dimension string, c *cdc.Change) {
+	if p.started == nil {
+		p.started = map[string]time.Time{}
+	}
+	switch c.Op {
+	case cdc.OpSnapshotStart:
+		p.started[c.Table.String()] = c.Time
+	case cdc.OpSnapshotEnd:
+		p.check(dimension, p.started[c.Table.String()])
+	default:
+	}
+}
+
+func (p *producer) check(dimension string, through time.Time) {
 	if p.checked == nil {
 		p.checked = map[string]time.Time{}
 	}
-	for _, d := range debts {
-		if d.Fill && d.IsWhole() {
-			p.checked[d.Dimension] = later(p.checked[d.Dimension], d.Since.Add(d.Wait))
-		}
-	}
+	p.checked[dimension] = later(p.checked[dimension], through)
 }
 
 // receive takes the stamps of all the stream's parts.
