@@ -131,6 +131,9 @@ func (h header) agreesWith(rows []cdc.Row) bool {
 	})
 }
 
+// asPhoenix gives the client's version as 5.2.0. Without one, a region server logs a warning at each scan of the catalog.
+var asPhoenix = map[string]string{"_ClientVersion": "\x00\x05\x02\x00"}
+
 func (r *router) readHeader(ctx context.Context, table string) (h header, _ error) {
 	catalog, err := r.catalogInHBase(ctx)
 	if err != nil {
@@ -138,7 +141,7 @@ func (r *router) readHeader(ctx context.Context, table string) (h header, _ erro
 	}
 	// The catalog's key is the tenant, schema, table, column and family. These rows have no column.
 	key := "\x00" + r.config.Schema + "\x00" + table
-	scan := hbase.Scan{Start: key, Stop: key + "\x00\x01", Limit: math.MaxInt32} // With a limit, the server caches the blocks.
+	scan := hbase.Scan{Start: key, Stop: key + "\x00\x01", Attributes: asPhoenix, Limit: math.MaxInt32} // With a limit, the server caches the blocks.
 	var version []byte
 	err = r.client.Scan(ctx, catalog, scan, func(cells []hbase.Cell) error {
 		var newest int64

@@ -21,6 +21,8 @@ type Scan struct {
 	KeysOnly    bool   // one cell a row, with no value
 	Since       int64  // only cells with this stamp or a later one
 	Raw         bool   // also the markers of deletes, and the cells that they hide
+
+	Attributes map[string]string // for the table's coprocessors
 }
 
 // Scan calls visit with the cells of each row, in the order of the keys, and
@@ -171,6 +173,9 @@ func (s Scan) message() message {
 	}
 	if s.Since > 0 {
 		m = m.Bytes(6, message{}.Number(1, s.Since).Number(2, math.MaxInt64))
+	}
+	for name, value := range s.Attributes {
+		m = m.Bytes(2, message{}.Text(1, name).Text(2, value))
 	}
 	if s.Raw {
 		m = m.Bytes(2, message{}.Text(1, "_raw_").Text(2, "\xff"))
