@@ -1,6 +1,7 @@
 package phoenix_test
 
 import (
+	"encoding/base64"
 	"fmt"
 	"log/slog"
 	"math/rand/v2"
@@ -65,13 +66,35 @@ func TestLayouts(t *testing.T) {
 	bare.name = "DEFAULT"
 	tests["no schema"] = bare.writtenEitherWay(table, "(ID VARCHAR PRIMARY KEY, A VARCHAR) SALT_BUCKETS=2", table)
 	inParallel(t, "of", tests)
+
+	// The direct writes were the last, and the Query Server has read from them what it read from its own.
+	var tables, want []string
+	for name := range tests {
+		in := s
+		if name == "no schema" {
+			in, name = bare, table
+		}
+		tables = append(tables, in.qualified(name))
+		store := in.open(t, phoenix.Config{Timeout: patience})
+		stored, err := store.Describe(t.Context(), name)
+		require.NoError(t, err)
+		for _, row := range textsOf(scanAll(t, store, name, 1000), stored.Columns...) {
+			want = append(want, in.qualified(name)+" "+base64.StdEncoding.EncodeToString([]byte(row)))
+		}
+	}
+	got := testenv.JavaClient(t, "testdata/Rows.java", append([]string{s.zookeeper}, tables...)...)
+	assert.ElementsMatch(t, want, strings.Split(strings.TrimSpace(got), "\n"), "Phoenix's JDBC driver reads the same")
+}
+
+func (s schema) qualified(table string) string {
+	return strings.TrimPrefix(s.name+"."+table, "DEFAULT.")
 }
 
 // writtenEitherWay makes one seeded history through the Query Server, and again straight in HBase.
-// Both must leave the same cells, and the same rows for Phoenix's JDBC driver, which the Query Server runs.
+// Both must leave the same cells, and the same rows for every reader.
 func (s schema) writtenEitherWay(name, definition, inHBase string) func(*testing.T) {
 	return func(t *testing.T) {
-		s.exec(t, "CREATE TABLE "+strings.TrimPrefix(s.name+"."+name, "DEFAULT.")+" "+definition)
+		s.exec(t, "CREATE TABLE "+s.qualified(name)+" "+definition)
 		var log journal
 		bySQL, direct := s.open(t, phoenix.Config{Timeout: patience}), s.direct().open(t, log.config())
 		table, err := bySQL.Describe(t.Context(), name)

@@ -74,6 +74,7 @@ func Open(address string, config Config) (*Store, error) {
 	}
 	server := site.server
 	server.Timeout, site.cluster.Timeout = config.Timeout, config.Timeout
+	site.cluster.Writers = 1 // The engine already runs config.Writers commits at once.
 	// By default Phoenix sends a commit to HBase 100 mutations at a time.
 	server.Info = map[string]string{"UpsertBatchSize": strconv.Itoa(2 * config.CommitRows)}
 	if server.User != nil { // Lindorm takes the login here, where Avatica's own clients put it too.

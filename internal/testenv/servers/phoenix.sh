@@ -57,3 +57,12 @@ launch_phoenix() { # NAME HEAP
 
 up_hbase() { launch_phoenix hbase 4g; }
 up_queryserver() { launch_phoenix queryserver 2g; }
+
+# The file is compiled first, as Java 8 cannot run a source file.
+run_client() { # FILE ARG...
+  install_phoenix
+  classes=$(mktemp -d)
+  trap 'rm -rf "$classes"' EXIT
+  "${phoenix_java[0]}c" -proc:none -encoding UTF-8 -cp "$phoenix_home/lib/*" -d "$classes" "$1"
+  "${phoenix_java[@]}" -cp "$classes:$phoenix_home/lib/*" "$(basename "$1" .java)" "${@:2}"
+}
