@@ -29,8 +29,8 @@ func (d *dialect) inSchema(column string, args ...any) (string, []any) {
 }
 
 // catalog selects from the rows of SYSTEM.CATALOG that are about our schema.
-func (d *dialect) catalog(ctx context.Context, columns, rest string, args ...any) ([][]string, error) {
-	query, args := d.catalogQuery(columns, rest, args...)
+func (d *dialect) catalog(ctx context.Context, columns, rest string) ([][]string, error) {
+	query, args := d.catalogQuery(columns, rest)
 	return sqlstore.Texts(ctx, d, query, args...)
 }
 

@@ -131,6 +131,11 @@ func TestWithoutNamespaceMapping(t *testing.T) {
 	assert.Len(t, plan, 1, "there are no schemas to create")
 	conform(t, s)
 	t.Run("direct", s.writtenEitherWay("UNMAPPED", "(ID VARCHAR PRIMARY KEY, A VARCHAR)", s.name+".UNMAPPED"))
+
+	s.zookeeper = testenv.HBase(t).Host
+	_, err = s.direct().open(t, phoenix.Config{Timeout: patience}).Describe(t.Context(), "UNMAPPED")
+	assert.ErrorContains(t, err, "another HBase")
+	assert.False(t, cdc.IsRetryable(err), err)
 }
 
 func TestHBaseOutage(t *testing.T) {
