@@ -197,7 +197,7 @@ func (r *rig) stamp() string {
 	return stampIn(r.held(r.key("stamp")))
 }
 
-func stampIn(entry string) string { return entry[strings.Index(entry, stampLabel):] }
+func stampIn(entry string) string { return entry[max(0, strings.Index(entry, stampLabel)):] }
 
 // held returns what Redis has under a key, or "".
 func (r *rig) held(key string) string {

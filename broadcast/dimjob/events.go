@@ -50,13 +50,6 @@ func (t *tableEvents) handle(ctx context.Context, e event, feeds []*feed) error 
 		return nil
 	}
 	for _, f := range feeds {
-		if e.Op == cdc.OpSnapshotStart {
-			t.duplicates.started(f)
-			t.backfills.started(e.claim, f)
-		} else if e.Op == cdc.OpSnapshotEnd {
-			t.duplicates.ended(f)
-			t.backfills.ended(f)
-		}
 		switch {
 		case e.Op == cdc.OpTruncate && !t.books.KeepDeleted:
 			if err := t.truncate(ctx, e, f); err != nil {
@@ -64,10 +57,9 @@ func (t *tableEvents) handle(ctx context.Context, e event, feeds []*feed) error 
 			}
 		case e.Op == cdc.OpSnapshotStart:
 			t.snapshotStarts(v, e, f)
-		case e.Op == cdc.OpSnapshotEnd && paysBySnapshot(e.claim, f):
-			// With no upstream, a bootstrap whose start another run or instance saw is all there is to go by.
-			t.debts.snapshotEnded(v, f, !e.claim.Direct && !f.healable && !t.sawStart[f.name])
-		case e.Op == cdc.OpSchema && !e.claim.Direct && !(f.healable && t.watched()):
+		case e.Op == cdc.OpSnapshotEnd:
+			t.snapshotEnds(v, e, f)
+		case e.Op == cdc.OpSchema && !e.claim.Direct && (!f.healable || !t.watched()):
 			t.schemaChanged(v, e, f)
 		}
 	}
@@ -78,6 +70,8 @@ func (t *tableEvents) handle(ctx context.Context, e event, feeds []*feed) error 
 func paysBySnapshot(claim *cdc.Claim, f *feed) bool { return claim.Total <= 1 || !f.healable }
 
 func (t *tableEvents) snapshotStarts(v *ledger.View, e event, f *feed) {
+	t.duplicates.started(f)
+	t.backfills.started(e.claim, f)
 	t.sawStart[f.name] = true
 	if !paysBySnapshot(e.claim, f) {
 		return
@@ -85,6 +79,15 @@ func (t *tableEvents) snapshotStarts(v *ledger.View, e event, f *feed) {
 	first := t.debts.snapshotStarted(v, f) && e.set.tables[f.Dimension].born
 	if e.claim.Direct && f.healable && !first && (!t.books.KeepDeleted || len(f.dimension.Cleared) > 0 || f.dimension.Formula() != "") {
 		t.debts.owe(ledger.Owe(ledger.Debt{Dimension: f.Dimension, Feeder: f.name, Prune: true, Cause: "a snapshot leaves the rows that MySQL no longer has"}))
+	}
+}
+
+func (t *tableEvents) snapshotEnds(v *ledger.View, e event, f *feed) {
+	t.duplicates.ended(f)
+	t.backfills.ended(f)
+	if paysBySnapshot(e.claim, f) {
+		// With no upstream, a bootstrap whose start another run or instance saw is all there is to go by.
+		t.debts.snapshotEnded(v, f, !e.claim.Direct && !f.healable && !t.sawStart[f.name])
 	}
 }
 

@@ -80,7 +80,7 @@ func (r *registry) entryFor(v *ledger.View, set *ruleSet, rule tableprocess.Rule
 	}
 	unknown := len(v.Rules(rule.SinkTable)) == 0
 	born := set.tables[rule.SinkTable].born || slices.ContainsFunc(v.Debts(rule.SinkTable), func(d ledger.Debt) bool { return d.Born })
-	entry.Adopted = v.IsAdopted(rule.SinkTable) && !(unknown && born)
+	entry.Adopted = v.IsAdopted(rule.SinkTable) && (!unknown || !born)
 	switch {
 	case known && old.Retired:
 		debt.Cause, debt.Prune = "its rule was deleted for a time", true

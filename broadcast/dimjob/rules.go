@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/dimflow/dimflow/broadcast"
+	"github.com/dimflow/dimflow/broadcast/dimjob/internal/ledger"
 	"github.com/dimflow/dimflow/broadcast/tableprocess"
 	"github.com/dimflow/dimflow/cdc"
 )
@@ -138,7 +139,7 @@ func (f *ruleFollower) settle(ctx context.Context, given []tableprocess.Rule, so
 	for {
 		good, found := f.Routing.Validate(f.candidates(given, failures))
 		router, _ := tableprocess.NewRouter(tableprocess.RouterConfig{Routing: f.Routing, Rules: good, Sources: sources}) // Good rules cannot fail.
-		if found = append(found, unfit(router, sources)...); len(found) == 0 {
+		if found = append(found, f.unfit(router, sources)...); len(found) == 0 {
 			if tables, found, err = schema.define(ctx, router.Tables(), good, f.inForce); err != nil || len(found) == 0 {
 				return good, tables, bad, err
 			}
@@ -172,10 +173,18 @@ func (f *ruleFollower) candidates(given []tableprocess.Rule, failures map[string
 }
 
 // unfit returns, once each, the rules whose key or expressions need a column that MySQL's table lacks.
-func unfit(router *tableprocess.Router, sources []*cdc.Table) (bad []*tableprocess.RuleError) {
+// A table may be another application's, and is passed over, if nothing says that its database
+// is the job's and the rule fits a table of another.
+func (f *ruleFollower) unfit(router *tableprocess.Router, sources []*cdc.Table) (bad []*tableprocess.RuleError) {
+	mayBeForeign := func(rule tableprocess.Rule, source *cdc.Table) bool {
+		_, feeds := ledger.Get(f.books.ledger.View(), ledger.FeederOf(rule, source))
+		return !feeds && !f.books.named && rule.SourceDatabase == "" && slices.ContainsFunc(router.Feeders(rule, sources), func(other *cdc.Table) bool {
+			return other.Database != source.Database && len(router.Check(other)) == 0
+		})
+	}
 	for _, source := range sources {
 		for _, b := range router.Check(source) {
-			if !slices.ContainsFunc(rulesOf(bad), b.Rule.Equal) {
+			if !slices.ContainsFunc(rulesOf(bad), b.Rule.Equal) && !mayBeForeign(b.Rule, source) {
 				bad = append(bad, b)
 			}
 		}

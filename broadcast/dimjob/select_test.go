@@ -159,6 +159,22 @@ func TestMaxwellsMinimalUpdatesNeedAnUpstreamToEnterAFilter(t *testing.T) {
 	assert.Equal(t, "ID=1 NAME=ann", r.rows("dim_t"))
 }
 
+func TestAnotherApplicationsTableOfTheSameNameMakesNoRuleBad(t *testing.T) {
+	t.Parallel()
+	ours, theirs := testenv.NewDatabase(t, testenv.MySQL(t)), testenv.NewDatabase(t, testenv.MySQL(t))
+	testenv.Exec(t, ours.DB, "CREATE TABLE t (id INT PRIMARY KEY, phone TEXT); INSERT INTO t VALUES (1, '123'), (2, '456')")
+	testenv.Exec(t, theirs.DB, "CREATE TABLE t (id INT PRIMARY KEY)")
+	r, theRule := newRig(t), selecting("t", "", "id", "mask(phone, 1, 1) AS phone")
+	r.Upstream = readerOf(t, ours, theirs)
+	r.add(ours.Name+".t", "insert", `{"id":1,"phone":"123"}`)
+	require.NoError(t, r.run(theRule))
+	assert.Equal(t, "ID=1 PHONE=1*3;ID=2 PHONE=4*6", r.rows("dim_t"))
+
+	r = newRig(t)
+	r.Upstream = readerOf(t, theirs)
+	assert.ErrorContains(t, r.run(theRule), "has no column PHONE")
+}
+
 func TestShardsWhoseIDsCollideAreReported(t *testing.T) {
 	t.Parallel()
 	db := testenv.NewDatabase(t, testenv.MySQL(t))

@@ -114,7 +114,7 @@ func (t *tenure) writing(ctx context.Context) context.Context {
 
 func (t *tenure) startHealing() {
 	if t.healer == nil && t.books.Upstream != nil && len(t.claim.Parts) > 0 && t.claim.Parts[0].Index == 0 {
-		t.healer = t.healing.Start(dim.WithDamageHandler(t.life, t.books.oweRecheck), *t.claim, t.lease)
+		t.healer = t.healing.Start(dim.WithDamageHandler(t.life, t.books.oweRecheck), t.lease, *t.claim)
 	}
 }
 

@@ -3,6 +3,7 @@ package tableprocess_test
 import (
 	"encoding/json"
 	"errors"
+	"slices"
 	"strings"
 	"testing"
 
@@ -85,7 +86,7 @@ func TestFactsHaveMaxwellsTypes(t *testing.T) {
 			Type string
 			Data json.RawMessage
 		}
-		if require.NoError(t, json.Unmarshal([]byte(line), &message)); strings.Contains("insert update delete", message.Type) {
+		if require.NoError(t, json.Unmarshal([]byte(line), &message)); slices.Contains([]string{"insert", "update", "delete"}, message.Type) {
 			assert.Equal(t, string(message.Data), fact(maxwell.NewDecoder(maxwell.DecoderConfig{}), line))
 			rows++
 		}

@@ -242,7 +242,8 @@ func TestCascadeDuringASnapshot(t *testing.T) {
 	for _, c := range f.catchUp().changes {
 		if c.Op == cdc.OpRead {
 			kept[c.After.Get("land").String()] = true
-		} else if c.Op == cdc.OpUnlogged {
+		}
+		if c.Op == cdc.OpUnlogged {
 			delete(kept, c.Unlogged.Values[0][0].String())
 		}
 	}

@@ -50,7 +50,7 @@ func (l *freezingLease) Err() error {
 	return nil
 }
 
-func fencedBy(t *testing.T, lease context.Context) context.Context {
+func fencedBy(lease context.Context, t *testing.T) context.Context {
 	return dim.WithFence(t.Context(), &dim.Fence{Shares: []string{"job/0", strings.Repeat("long", 300)}, Lease: lease})
 }
 
@@ -70,7 +70,7 @@ func TestAWriterThatWakesAfterATakeoverChangesNothing(t *testing.T) {
 		items := mustDefine(t, first, itemsTable)
 		lease := new(wakingLease)
 		lease.Context, lease.end = context.WithCancel(t.Context())
-		old, current := fencedBy(t, lease), fencedBy(t, nil)
+		old, current := fencedBy(lease, t), fencedBy(t.Context(), t)
 		stale := []dim.Write{upsertOf(items, "old", "1"), upsertOf(items, "old", "2")}
 		require.NoError(t, applyUnder(old, first, stale...), name)
 
@@ -92,7 +92,7 @@ func TestAWriterFrozenInATransactionBlocksItsSuccessorForSeconds(t *testing.T) {
 	user, address := testenv.Name("writer"), *database.URL
 	address.User = url.User(user)
 	testenv.Exec(t, database.DB, "CREATE USER "+user+"; GRANT SELECT, INSERT, UPDATE, DELETE, CREATE, ALTER ON "+database.Name+".* TO "+user)
-	t.Cleanup(func() { _, _ = database.DB.Exec("DROP USER " + user) })
+	t.Cleanup(func() { _, _ = database.Exec("DROP USER " + user) })
 	first, pool := mysqlStore(t, &address, sqlsink.StoreConfig{}), testenv.OpenMySQL(t, &address)
 	pool.SetMaxOpenConns(1)
 	second, err := sqlsink.NewMySQLStore(pool, sqlsink.StoreConfig{})
@@ -100,7 +100,7 @@ func TestAWriterFrozenInATransactionBlocksItsSuccessorForSeconds(t *testing.T) {
 	items := mustDefine(t, first, itemsTable)
 
 	lease := &freezingLease{Context: t.Context(), frozen: make(chan struct{}), wake: make(chan struct{}), written: func() bool {
-		tx, err := database.DB.BeginTx(t.Context(), &sql.TxOptions{Isolation: sql.LevelReadUncommitted})
+		tx, err := database.BeginTx(t.Context(), &sql.TxOptions{Isolation: sql.LevelReadUncommitted})
 		if !assert.NoError(t, err) {
 			return true
 		}
@@ -109,11 +109,11 @@ func TestAWriterFrozenInATransactionBlocksItsSuccessorForSeconds(t *testing.T) {
 	}}
 	woken := make(chan error)
 	go func() {
-		woken <- applyUnder(fencedBy(t, lease), first, upsertOf(items, "old", "1"), upsertOf(items, "old", "2"))
+		woken <- applyUnder(fencedBy(lease, t), first, upsertOf(items, "old", "1"), upsertOf(items, "old", "2"))
 	}()
 	<-lease.frozen
 
-	ctx, cancel := context.WithTimeout(fencedBy(t, nil), 40*time.Second)
+	ctx, cancel := context.WithTimeout(fencedBy(t.Context(), t), 40*time.Second)
 	defer cancel()
 	assert.NoError(t, applyUnder(ctx, second, upsertOf(items, "new", "1"), deleteOf(items, absentWord, "2")))
 	close(lease.wake)

@@ -68,7 +68,7 @@ func conformMySQL(t *testing.T, server *url.URL) {
 			return mysqlStore(t, database.URL, sqlsink.StoreConfig{}), nil
 		},
 		Drop: func(ctx context.Context, table string) error {
-			_, err := database.DB.ExecContext(ctx, "DROP TABLE "+table)
+			_, err := database.ExecContext(ctx, "DROP TABLE "+table)
 			return err
 		},
 	}))

@@ -108,20 +108,20 @@ func TestPrintsEachRowsStatement(t *testing.T) {
 		logged = "SET binlog_annotate_row_events = ON"
 	}
 	states := map[string]string{"maxwell": t.TempDir(), "debezium": t.TempDir(), "plain": t.TempDir()}
-	print := func(state string, args ...string) []string {
+	printed := func(state string, args ...string) []string {
 		return s.lines(s.command(append(args, "-once", "-state", states[state])...).Exits(0).Stdout())
 	}
 	for state := range states {
-		print(state)
+		printed(state)
 	}
 	s.exec(logged + "; BEGIN; INSERT INTO orders VALUES (2, 2); " + long + "; COMMIT")
 
-	got := print("maxwell", "-format", "maxwell", "-output-row-query")
+	got := printed("maxwell", "-format", "maxwell", "-output-row-query")
 	require.Len(t, got, 3)
 	assert.Contains(t, got[0], `{"database":"shop","table":"orders","query":"INSERT INTO orders VALUES (2, 2)","type":"insert",`)
 	assert.Contains(t, got[2], `"query":"`+long+`","type":"update"`)
-	assert.Contains(t, print("debezium", "-output-row-query")[1], `"query":"`+long+`"},"op":"u"`)
-	assert.NotContains(t, print("plain", "-format", "maxwell")[0], "query")
+	assert.Contains(t, printed("debezium", "-output-row-query")[1], `"query":"`+long+`"},"op":"u"`)
+	assert.NotContains(t, printed("plain", "-format", "maxwell")[0], "query")
 }
 
 func TestReplacesMaxwell(t *testing.T) {

@@ -171,7 +171,8 @@ func mask(ev *Evaluator, args []value) value {
 	if length <= head+tail {
 		head, tail = 0, 0 // Nothing would be hidden.
 	}
-	masked := append(ev.scratch[:0], s[:offset(s, head)]...)
+	masked := ev.scratch[:0]
+	masked = append(masked, s[:offset(s, head)]...)
 	for range length - head - tail {
 		masked = append(masked, '*')
 	}

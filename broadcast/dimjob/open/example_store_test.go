@@ -21,7 +21,7 @@ type countingStore struct {
 
 func (s *countingStore) Apply(ctx context.Context, writes []dim.Write) ([]dim.Refusal, error) {
 	for _, w := range writes {
-		if !w.Row.IsZero() && !dim.IsOwnTable(w.Row.Table().Name) {
+		if !dim.IsOwnTable(w.Row.Table().Name) {
 			s.rows.Add(1)
 		}
 	}

@@ -30,7 +30,7 @@ type Addresses struct {
 	Upstream string
 }
 
-// NoUpstream, as [Addresses.Upstream], keeps the job from reading MySQL's tables to heal.
+// NoUpstream is the [Addresses.Upstream] that keeps the job from reading MySQL's tables to heal.
 const NoUpstream = "none"
 
 // check finds the slips before any server is waited for.

@@ -77,17 +77,18 @@ func refusals(t *trial) {
 	items, pairs := t.empty()
 	writes := []dim.Write{
 		upsert(items, "good", "1"), upsert(items, "secret", null), upsert(items, "secret", absent), upsert(items, "secret\xff", "2"),
-		remove(pairs, null, absent, "secret"), {}, upsert(items, "good", "3"),
+		remove(pairs, null, absent, "secret"), upsert(items, "good", "3"),
 	}
 	refused, err := t.store.Apply(t.ctx, writes)
 	t.succeeds("Apply", err)
-	var indexes []string
+	flaws := []string{"a good row", "a NULL key", "an absent key", "text that is not UTF-8", "a delete by a NULL key", "a good row"}
+	var named []string
 	for _, refusal := range refused {
-		indexes = append(indexes, strconv.Itoa(refusal.Index))
+		named = append(named, flaws[min(max(refusal.Index, 0), len(flaws)-1)])
 		t.fails("a refused write", refusal.Err, nil)
 		t.expect(!strings.Contains(fmt.Sprint(refusal.Err), "secret"), "a refusal quotes the row: %w", refusal.Err)
 	}
-	t.equal("Apply, for the refusals' indexes,", indexes, "1", "2", "3", "4", "5")
+	t.equal("Apply, for the writes that it refuses,", named, flaws[1:5]...)
 	t.succeeds("Check", t.store.Check(writes[0]))
 	t.fails("Check of a NULL key", t.store.Check(writes[1]), nil)
 	t.equal("Scan", t.scan("ITEMS", 10, "ID"), "1", "3")

@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime/debug"
 	"sync"
 
 	"github.com/dimflow/dimflow/cdc/dim"
@@ -63,6 +64,7 @@ var stages = [][]check{
 }
 
 // TestStore checks a store, and returns the first fault of each check that fails.
+// The checks share tables, so mend the first that fails before you read on.
 // It leaves its tables behind. It cannot check that a write would survive a power cut.
 func TestStore(ctx context.Context, suite Suite) error {
 	if suite.Open == nil {
@@ -78,6 +80,11 @@ func TestStore(ctx context.Context, suite Suite) error {
 		var group sync.WaitGroup
 		for i, c := range stage {
 			group.Go(func() {
+				defer func() {
+					if cause := recover(); cause != nil {
+						found[i] = fmt.Errorf("%s: panic: %v\n%s", c.name, cause, debug.Stack())
+					}
+				}()
 				t := &trial{Suite: suite, ctx: ctx, store: store}
 				if c.run(t); t.err != nil {
 					found[i] = fmt.Errorf("%s: %w", c.name, t.err)

@@ -95,7 +95,7 @@ type Healer struct {
 }
 
 // Start begins to heal. The lease may be nil.
-func (c *Config) Start(ctx context.Context, claim cdc.Claim, lease context.Context) *Healer {
+func (c *Config) Start(ctx, lease context.Context, claim cdc.Claim) *Healer {
 	h := &Healer{finish: make(chan struct{})}
 	ctx, h.stop = context.WithCancel(ctx)
 	page := min(maxPage, c.Rate)

@@ -79,17 +79,15 @@ func (p *payer) pay(ctx context.Context, debts []ledger.Debt) (whole bool, err e
 	var failures []error
 	for _, name := range slices.Sorted(maps.Keys(byDimension)) {
 		err := p.payDimension(ctx, name, byDimension[name], reach)
-		if errors.Is(err, reconcile.ErrDropped) {
+		switch {
+		case err == nil, errors.Is(err, errRulesChanged):
+		case errors.Is(err, reconcile.ErrDropped):
 			reach, _ = p.reach(ctx, false) // The read that failed has listed the tables again.
-			continue
-		} else if errors.Is(err, errRulesChanged) {
-			continue
-		} else if err != nil {
+		case errors.Is(err, errDistrusted):
 			p.holdBack(byDimension[name], afterFailure)
-		}
-		if errors.Is(err, errDistrusted) {
-			break
-		} else if err != nil {
+			return whole, errors.Join(failures...)
+		default:
+			p.holdBack(byDimension[name], afterFailure)
 			failures = append(failures, fmt.Errorf("heal %s: %w", name, err))
 		}
 	}

@@ -173,7 +173,8 @@ func (t *Tracker) Witness(index int32, w ledger.Witness) {
 	others := slices.DeleteFunc(slices.Clone(part.Witnesses), func(old ledger.Witness) bool {
 		return old.Dimension == w.Dimension && slices.Equal(old.Key, w.Key)
 	})
-	part.Witnesses = append(others[max(0, len(others)-maxWitnesses+1):], w)
+	others = append(others, w)
+	part.Witnesses = others[max(0, len(others)-maxWitnesses):]
 	t.parts[index] = part
 }
 

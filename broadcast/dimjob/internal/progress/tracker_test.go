@@ -13,8 +13,8 @@ import (
 	"github.com/dimflow/dimflow/internal/testenv/dimtest"
 )
 
-func at(partition int32, offset int64) cdc.Position {
-	return cdc.Position{Medium: cdc.InTopic, Name: "topic", Partition: partition, Offset: offset}
+func at(offset int64) cdc.Position {
+	return cdc.Position{Medium: cdc.InTopic, Name: "topic", Offset: offset}
 }
 
 func newLedger(t *testing.T) *ledger.Ledger {
@@ -35,10 +35,10 @@ func flush(t *testing.T, tracker *progress.Tracker, l *ledger.Ledger, batch cdc.
 
 func TestWhatAStartHasLost(t *testing.T) {
 	l, first := newLedger(t), new(progress.Tracker)
-	assert.Nil(t, first.Begin(cdc.Claim{Job: "g", Total: 1, Parts: []cdc.Part{{Start: at(0, 0)}}}, l.View()))
-	flush(t, first, l, cdc.Batch{Reached: []cdc.Position{at(0, 5)}})
+	assert.Nil(t, first.Begin(cdc.Claim{Job: "g", Total: 1, Parts: []cdc.Part{{Start: at(0)}}}, l.View()))
+	flush(t, first, l, cdc.Batch{Reached: []cdc.Position{at(5)}})
 	older, olderReceipt := l.View(), first.Receipt(0)
-	flush(t, first, l, cdc.Batch{Reached: []cdc.Position{at(0, 10)}})
+	flush(t, first, l, cdc.Batch{Reached: []cdc.Position{at(10)}})
 
 	const none, doubtful, store, stream = "none", "doubtful", "store", "stream"
 	for name, c := range map[string]struct {
@@ -47,18 +47,18 @@ func TestWhatAStartHasLost(t *testing.T) {
 		view *ledger.View
 		want string
 	}{
-		"a restart":                 {"g", cdc.Part{Start: at(0, 99), Resumed: true, Receipt: first.Receipt(0)}, l.View(), none},
-		"a crash before the commit": {"g", cdc.Part{Start: at(0, 5), Resumed: true, Receipt: olderReceipt}, l.View(), none},
-		"an older store":            {"g", cdc.Part{Start: at(0, 10), Resumed: true, Receipt: first.Receipt(0)}, older, store},
-		"another store":             {"g", cdc.Part{Start: at(0, 10), Resumed: true, Receipt: first.Receipt(0)}, &ledger.View{}, store},
-		"a rewind":                  {"g", cdc.Part{Start: at(0, 2), Resumed: true}, l.View(), none},
-		"offsets set forward":       {"g", cdc.Part{Start: at(0, 11), Resumed: true}, l.View(), store},
-		"forgotten and trimmed":     {"g", cdc.Part{Start: at(0, 11)}, l.View(), stream},
-		"forgotten, or made anew":   {"g", cdc.Part{Start: at(0, 0)}, l.View(), doubtful},
-		"a gap":                     {"g", cdc.Part{Start: at(0, 3), Gap: "retention"}, l.View(), stream},
-		"Flink's offsets":           {"flink", cdc.Part{Start: at(0, 50), Resumed: true, Receipt: "x"}, l.View(), none},
-		"a new group that overlaps": {"new", cdc.Part{Start: at(0, 10)}, l.View(), none},
-		"a new group that skips":    {"new", cdc.Part{Start: at(0, 11)}, l.View(), doubtful},
+		"a restart":                 {"g", cdc.Part{Start: at(99), Resumed: true, Receipt: first.Receipt(0)}, l.View(), none},
+		"a crash before the commit": {"g", cdc.Part{Start: at(5), Resumed: true, Receipt: olderReceipt}, l.View(), none},
+		"an older store":            {"g", cdc.Part{Start: at(10), Resumed: true, Receipt: first.Receipt(0)}, older, store},
+		"another store":             {"g", cdc.Part{Start: at(10), Resumed: true, Receipt: first.Receipt(0)}, &ledger.View{}, store},
+		"a rewind":                  {"g", cdc.Part{Start: at(2), Resumed: true}, l.View(), none},
+		"offsets set forward":       {"g", cdc.Part{Start: at(11), Resumed: true}, l.View(), store},
+		"forgotten and trimmed":     {"g", cdc.Part{Start: at(11)}, l.View(), stream},
+		"forgotten, or made anew":   {"g", cdc.Part{Start: at(0)}, l.View(), doubtful},
+		"a gap":                     {"g", cdc.Part{Start: at(3), Gap: "retention"}, l.View(), stream},
+		"Flink's offsets":           {"flink", cdc.Part{Start: at(50), Resumed: true, Receipt: "x"}, l.View(), none},
+		"a new group that overlaps": {"new", cdc.Part{Start: at(10)}, l.View(), none},
+		"a new group that skips":    {"new", cdc.Part{Start: at(11)}, l.View(), doubtful},
 	} {
 		got := store
 		switch loss := new(progress.Tracker).Begin(cdc.Claim{Job: c.job, Total: 1, Parts: []cdc.Part{c.part}}, c.view); {
