@@ -19,6 +19,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/dimflow/dimflow/cdc"
+	"github.com/dimflow/dimflow/internal/util/pause"
 )
 
 const (
@@ -126,15 +127,10 @@ func (p *producer) connect(ctx context.Context, topic string) error {
 			return err
 		}
 	}
-	request := kmsg.NewPtrMetadataRequest()
-	request.AllowAutoTopicCreation, request.Topics = true, []kmsg.MetadataRequestTopic{{Topic: &topic}}
-	response, err := request.RequestWith(ctx, p.client)
-	if err == nil && len(response.Topics) > 0 {
-		err = kerr.ErrorForCode(response.Topics[0].ErrorCode)
-	}
-	limit := int64(defaultTopicLimit)
-	if err == nil {
-		limit, err = p.topicLimit(ctx, topic)
+	limit, err := p.find(ctx, topic)
+	// A broker denies a topic for a moment while it creates it, which is not worth a warning.
+	for try := 0; try < 20 && (errors.Is(err, kerr.UnknownTopicOrPartition) || errors.Is(err, kerr.LeaderNotAvailable)) && pause.For(ctx, 50*time.Millisecond) == nil; try++ {
+		limit, err = p.find(ctx, topic)
 	}
 	if err == nil {
 		p.limits.Store(topic, int32(min(max(limit, 512), largestBatch)))
@@ -147,6 +143,19 @@ func (p *producer) connect(ctx context.Context, topic string) error {
 		return fmt.Errorf("the user may not write topic %s: %w", topic, err)
 	}
 	return err
+}
+
+func (p *producer) find(ctx context.Context, topic string) (limit int64, err error) {
+	request := kmsg.NewPtrMetadataRequest()
+	request.AllowAutoTopicCreation, request.Topics = true, []kmsg.MetadataRequestTopic{{Topic: &topic}}
+	response, err := request.RequestWith(ctx, p.client)
+	if err == nil && len(response.Topics) > 0 {
+		err = kerr.ErrorForCode(response.Topics[0].ErrorCode)
+	}
+	if err != nil {
+		return 0, err
+	}
+	return p.topicLimit(ctx, topic)
 }
 
 // topicLimit assumes Kafka's default if the user may not read the topic's settings.

@@ -97,6 +97,12 @@ groups:
         annotations:
           summary: The stream lost changes, and their facts were not sent.
           description: The log says what was lost. The dimensions heal by themselves, but the facts' readers need that stretch from elsewhere.
+      - alert: DimflowJoinInexact
+        expr: increase(dimflow_join_inexact_total[10m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: Facts that were to be joined as of their commit got the rows of a later time.
+          description: The log names the dimension that had to be read again, and why. The join is exact again once that has ended.
       - alert: DimflowPartitionsTaken
         expr: increase(dimflow_kafka_source_revocations_total[10m]) > 0
         labels: {severity: info}

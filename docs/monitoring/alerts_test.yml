@@ -20,6 +20,7 @@ tests:
       - {series: 'dimflow_dead_letters_total{instance="a"}', values: 5x30}
       - {series: 'dimflow_kafka_source_revocations_total{instance="a"}', values: 2x30}
       - {series: 'dimflow_job_fact_gaps_total{instance="a"}', values: 2x30}
+      - {series: 'dimflow_join_inexact_total{instance="a"}', values: 2x30}
       - {series: 'dimflow_invalidator_other_stores{instance="a"}', values: 0x30}
       - {series: 'dimflow_cache_redis_failing{instance="a"}', values: 0x9 1 0x20}
       - {series: 'dimflow_last_commit_timestamp_seconds{instance="standby"}', values: 0x30}
@@ -47,6 +48,7 @@ tests:
       - {series: 'dimflow_dead_letters_total{instance="a"}', values: 0x14 3x15}
       - {series: 'dimflow_kafka_source_revocations_total{instance="a"}', values: 0x14 1x15}
       - {series: 'dimflow_job_fact_gaps_total{instance="a"}', values: 0x14 1x15}
+      - {series: 'dimflow_join_inexact_total{instance="a"}', values: 0x14 1x15}
       - {series: 'dimflow_invalidator_other_stores{instance="a"}', values: 1x30}
       - {series: 'dimflow_cache_redis_failing{instance="a"}', values: 1x30}
     promql_expr_test:
@@ -67,6 +69,7 @@ tests:
           - {labels: '{alertname="DimflowUpstreamUnwatched"}', value: 1}
           - {labels: '{alertname="DimflowDeadLetters"}', value: 1}
           - {labels: '{alertname="DimflowFactsLost"}', value: 1}
+          - {labels: '{alertname="DimflowJoinInexact"}', value: 1}
           - {labels: '{alertname="DimflowPartitionsTaken"}', value: 1}
           - {labels: '{alertname="DimflowCacheKeysShared"}', value: 1}
           - {labels: '{alertname="DimflowLookupsBypassCache"}', value: 1}
