@@ -22,7 +22,7 @@ type watched struct {
 
 func newWatched(t *testing.T) *watched {
 	w := &watched{Tracker: new(progress.Tracker), t: t, ledger: newLedger(t), now: 100}
-	w.Begin(cdc.Claim{Job: "g", Total: 1, Parts: []cdc.Part{{Start: at(0, 0)}}}, w.ledger.View())
+	w.Begin(cdc.Claim{Job: "g", Total: 1, Parts: []cdc.Part{{Start: at(0)}}}, w.ledger.View())
 	w.Equip(progress.Means{Heals: true, Watches: true})
 	w.pass(2)
 	return w
