@@ -71,8 +71,7 @@ func (s chaos) run(t *testing.T) {
 
 	c := newCluster(t, s)
 	logf("the servers are up; seed %d", s.seed)
-	stopReading := c.read()
-	defer stopReading()
+	defer c.read()() // To the end, as the job's second deletes would leave no entry to verify.
 	c.changeRules(share, s.stretch)
 	for _, fault := range faults {
 		c.advance()
@@ -80,7 +79,6 @@ func (s chaos) run(t *testing.T) {
 		c.under(share, s.stretch, func() { c.inject(fault) })
 	}
 	c.drain()
-	stopReading()
 	logf("%d changes are committed; the readers' cache: %+v", c.history.count.Load(), c.cache.Stats())
 	require.EqualValues(t, s.changes, c.history.count.Load())
 	retries, handovers := c.logged("cannot write to the store"), c.logged("handed over")
@@ -141,6 +139,8 @@ func (c *cluster) verify() {
 		return found
 	}
 
+	hits := c.cache.Stats().Hits
+	c.until("the readers hit the cache", func() bool { return c.cache.Stats().Hits > hits+100*hotKeys*int64(len(chaosTables)) })
 	require.Empty(t, findings())
 	t.Logf("verified: %+v", auditor.Stats())
 	assert.Zero(t, auditor.Stats().Changing)
