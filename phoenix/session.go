@@ -21,10 +21,12 @@ type session struct {
 	stamp  stamp
 	tables []string
 	passed []string // the tables for which it has passed the gate
+
+	idle chan *sql.Conn // with its stamp, between two commits: to open one costs the Query Server a sixth of a commit
 }
 
 func (d *dialect) Begin(ctx context.Context, tables []string) (sqlstore.Session, error) {
-	s := &session{dialect: d, fence: dim.FenceOf(ctx), tables: tables}
+	s := &session{dialect: d, fence: dim.FenceOf(ctx), tables: tables, idle: make(chan *sql.Conn, d.config.Writers)}
 	if d.stamper != nil {
 		var err error
 		if s.stamp, err = d.stamper.take(ctx, s.fence, tables); err != nil {
@@ -145,8 +147,21 @@ func (s *session) commitAlone(ctx context.Context, at stamp, runs [][]sqlstore.W
 	if err != nil {
 		return err
 	}
-	defer conn.Close()
-	return s.commit(ctx, conn, at, runs)
+	if err = s.commit(ctx, conn, at, runs); err == nil && at.value != 0 {
+		select {
+		case s.idle <- conn:
+			return nil
+		default:
+		}
+	}
+	_ = conn.Close()
+	return err
+}
+
+func (s *session) End() {
+	for len(s.idle) > 0 {
+		_ = (<-s.idle).Close()
+	}
 }
 
 // commit keeps to the one order of calls that is right for any Avatica driver.
@@ -205,6 +220,11 @@ func (s *session) Truncate(ctx context.Context, table *sqlstore.Shape) error {
 func (s *session) connect(ctx context.Context, at stamp) (*sql.Conn, error) {
 	if at.value == 0 {
 		return s.db.Conn(ctx)
+	}
+	select {
+	case conn := <-s.idle:
+		return conn, nil
+	default:
 	}
 	s.stamper.clock.use(at.value)
 	return s.stamper.connect(ctx, at.value)

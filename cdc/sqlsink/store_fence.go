@@ -120,6 +120,8 @@ func (s *session) Truncate(ctx context.Context, table *sqlstore.Shape) error {
 // Fenced is always true: a COMMIT that is late still holds its locks, so a later write waits for it.
 func (s *session) Fenced(string) bool { return true }
 
+func (s *session) End() {}
+
 // write runs do in a transaction in which the fence stands. A writer whose lease
 // has ended may have raised its own over it, so the rightful one raises its again.
 func (s *session) write(ctx context.Context, do func(*sql.Conn) error) error {

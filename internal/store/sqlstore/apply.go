@@ -71,8 +71,12 @@ func (a *application) run(ctx context.Context, writes []dim.Write) error {
 		tables = append(tables, t.shape.Name)
 	}
 	var err error
-	if a.session, err = a.begin(ctx, tables); err != nil || len(accepted) == 0 {
+	if a.session, err = a.begin(ctx, tables); err != nil {
 		return err
+	}
+	defer a.session.End()
+	if len(accepted) == 0 {
+		return nil
 	}
 	if err := a.spread(ctx, gather(accepted)); err != nil {
 		return err

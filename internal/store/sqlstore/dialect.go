@@ -71,6 +71,9 @@ type Session interface {
 
 	// Fenced reports whether the writes to a table were safe from earlier ones that land late.
 	Fenced(table string) bool
+
+	// End frees what the session holds, once its last call has returned.
+	End()
 }
 
 // Quote returns name between two quotes, with any quote in it doubled.

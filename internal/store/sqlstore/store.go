@@ -156,6 +156,7 @@ func (s *Store) Truncate(ctx context.Context, table string) error {
 		session, err = s.begin(ctx, []string{table})
 	}
 	if err == nil {
+		defer session.End()
 		err = s.Explain(ctx, session.Truncate(ctx, shape))
 	}
 	return s.failed("truncate "+table, err)
