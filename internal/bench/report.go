@@ -24,6 +24,7 @@ func printTables(out io.Writer, all results) {
 	for _, name := range benchmarkNames() {
 		for _, runs := range all[name].Sides {
 			note := fmt.Sprintf("Medians of %d runs at scale %g, on %s", len(runs), all[name].Scale, all[name].Machine)
+			note = strings.Replace(note, "Medians of 1 runs", "Single runs", 1)
 			alike[note] = append(alike[note], name)
 			break
 		}
