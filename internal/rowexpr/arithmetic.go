@@ -16,9 +16,7 @@ func arithmetic(operator byte, left, right node) node {
 		switch divides := operator == '/' || operator == '%' || operator == 'd'; {
 		case a.kind == null || b.kind == null || divides && !b.isTrue():
 			return value{}
-		case operator == 'd':
-			return value{kind: exact, decimal: ev.exactly(a).quo(ev.exactly(b), 0)}
-		case a.kind == double || b.kind == double:
+		case operator != 'd' && (a.kind == double || b.kind == double):
 			return doubleOf(approximate(operator, a.float(), b.float()))
 		}
 		v := calculate(operator, a, b)
@@ -30,9 +28,9 @@ func arithmetic(operator byte, left, right node) node {
 	}
 }
 
-func (ev *Evaluator) exactly(v value) decimal {
+func (v value) exactly() decimal {
 	if v.kind == double {
-		v.decimal, _, _ = parseDecimal(ev.text(doubleOf(v.float())))
+		v.decimal, _, _ = parseDecimal(string(appendDouble(nil, v.float())))
 	}
 	return v.decimal
 }
@@ -61,6 +59,8 @@ func calculate(operator byte, a, b value) value {
 		v.decimal = a.add(b.neg())
 	case '*':
 		v.decimal, v.shown = a.mul(b.decimal), min(a.shown+b.shown, maxShown)
+	case 'd':
+		v.decimal, v.shown = a.exactly().quo(b.exactly(), 0), 0
 	case '/':
 		if v.shown = min(a.shown+divisionShown, maxShown); a.sign() != 0 {
 			v.decimal = a.quo(b.decimal, max(inWords(a.scale)+inWords(b.scale), inWords(a.scale+b.scale+divisionShown)))

@@ -129,10 +129,8 @@ func TestErrorsGiveThePlace(t *testing.T) {
 }
 
 func TestResultsAreBounded(t *testing.T) {
-	for _, text := range []string{
-		strings.Repeat("REPLACE(", 10) + "'a'" + strings.Repeat(", 'a', '"+strings.Repeat("a", 1000)+"')", 10),
-		"1" + strings.Repeat("*99999999999", 4000),
-	} {
+	huge := strings.Repeat("REPLACE(", 10) + "'a'" + strings.Repeat(", 'a', '"+strings.Repeat("a", 1000)+"')", 10)
+	for _, text := range []string{huge, huge + " DIV '2'", "1" + strings.Repeat("*99999999999", 4000), "1" + strings.Repeat(" DIV 1e-300", 20)} {
 		_, err := evaluate(t, text, maxwellRow(t, sample))
 		assert.ErrorContains(t, err, "more than 64 MiB")
 	}
