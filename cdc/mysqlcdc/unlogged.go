@@ -31,7 +31,7 @@ func (d *txDecoder) canReadAgain() bool {
 func (d *txDecoder) report(table *cdc.Table, u *cdc.Unlogged) {
 	n, s := nameOf(table), d.snapshots
 	covered := func(c cdc.Change) bool {
-		return nameOf(c.Table) == n && c.Unlogged.Columns == nil && c.Unlogged.By == nil
+		return nameOf(c.Table) == n && c.Unlogged.Columns == nil && c.Unlogged.By == nil && (c.Unlogged.Written || !u.Written)
 	}
 	switch {
 	case d.reportsUnlogged:

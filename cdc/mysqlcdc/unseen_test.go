@@ -113,7 +113,7 @@ func TestLayoutThatChangedWithNoLog(t *testing.T) {
 	d.runApart("SET sql_log_bin = 0; ALTER TABLE t ADD z BIGINT; SET sql_log_bin = 1; INSERT INTO t VALUES (1, 7)")
 	f.expect("insert t a=1,z=7", "unlogged t")
 	d.runApart("SET sql_log_bin = 0; ALTER TABLE u ADD a INT; SET sql_log_bin = 1; INSERT INTO u VALUES (1, 7); SET sql_log_bin = 0; ALTER TABLE u ADD b INT")
-	require.Equal(t, []string{"unlogged u"}, f.catchUp().take(), "rows whose layout nothing tells")
+	require.Equal(t, []string{"unlogged u", "unlogged u"}, f.catchUp().take(), "the change, and the rows whose layout nothing tells")
 }
 
 func TestMariaDBReplicaThatDoesNotLog(t *testing.T) {
