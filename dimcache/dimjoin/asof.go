@@ -31,7 +31,8 @@ type AsOf struct {
 	books    *books
 	replicas []*replica // of each step; two may share one
 	held     heldFacts
-	roles    map[*cdc.Table]role
+	roles    map[*cdc.Table]*role
+	last     *role // that was asked for
 
 	selection *cdc.Selection // nil when it must be made anew
 	loaded    bool           // a source has asked for the checkpoint
@@ -45,6 +46,7 @@ type AsOf struct {
 
 // role is what the rows of one layout are to the query.
 type role struct {
+	layout  *cdc.Table
 	isFact  bool
 	replica *replica // or nil
 	fit     *fit     // nil if the layout lacks what the replica keeps
@@ -57,7 +59,7 @@ func NewAsOf(ctx context.Context, query *Query, tables []*cdc.Table, db *sql.DB,
 	if err != nil {
 		return nil, err
 	}
-	a := &AsOf{config: config, roles: map[*cdc.Table]role{}}
+	a := &AsOf{config: config, roles: map[*cdc.Table]*role{}, last: new(role)}
 	a.joiner, a.find = joiner{query: query, config: &a.config}, a.findRows
 	if a.joiner.plan, err = planOn(query, tables, &a.config); err != nil {
 		return nil, fmt.Errorf("the query, %w", err)
@@ -182,6 +184,10 @@ func (a *AsOf) newSelection() *cdc.Selection {
 			return ""
 		},
 		Unlogged: true,
+		// A snapshot could otherwise stand in for the changes of a table that is joined with itself.
+		Every: func(database, table string) bool {
+			return facts == tableName{database, table} && isDimension(database, table)
+		},
 	}
 }
 
@@ -254,19 +260,20 @@ func (a *AsOf) notePhase(r *replica, c *cdc.Change) {
 	a.books.Late = a.books.Late || a.books.Started && r.Phase != whole
 }
 
-func (a *AsOf) roleOf(layout *cdc.Table) role {
-	r, known := a.roles[layout]
-	if known {
-		return r
+func (a *AsOf) roleOf(layout *cdc.Table) *role {
+	if a.last.layout == layout {
+		return a.last
+	} else if a.last = a.roles[layout]; a.last != nil {
+		return a.last
 	}
 	if len(a.roles) >= maxShapes {
 		clear(a.roles)
 	}
-	r.isFact = nameOf(layout) == nameOf(a.joiner.plan.fact.layout)
+	r := &role{layout: layout, isFact: nameOf(layout) == nameOf(a.joiner.plan.fact.layout)}
 	if i := slices.IndexFunc(a.replicas, func(r *replica) bool { return r.name == nameOf(layout) }); i >= 0 {
 		r.replica, r.fit = a.replicas[i], a.replicas[i].fitOf(layout)
 	}
-	a.roles[layout] = r
+	a.roles[layout], a.last = r, r
 	return r
 }
 

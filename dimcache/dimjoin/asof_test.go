@@ -29,6 +29,7 @@ type site struct {
 	query  string
 	config dimjoin.Config
 
+	opened   string                    // is run once the join and its source are open
 	interval time.Duration             // between checkpoints
 	memory   int                       // if not 0, the most bytes of rows to keep in it
 	before   func(*dimjoin.AsOf) error // is called before each write to the output
@@ -86,6 +87,9 @@ func (s *site) run() ([]string, error) {
 	defer closeJoin()
 	source, err := mysqlcdc.NewSource(s.t.Context(), config)
 	require.NoError(s.t, err)
+	if s.opened != "" {
+		s.exec(s.opened)
+	}
 	sink := &watchedSink{site: s, join: join}
 	if err = join.Run(s.t.Context(), source, sink, cdc.RunConfig{FlushInterval: time.Nanosecond}); err == nil {
 		assert.NoError(s.t, join.Ready(s.t.Context()))
@@ -318,4 +322,28 @@ func TestWhatAJoinAsOfTheCommitRefuses(t *testing.T) {
 	}
 	s.query = "SELECT u.name FROM orders o JOIN users u ON u.id = o.user_id"
 	assert.Equal(t, []string{`{"name":"Ann"}`}, s.joined(), "the fact that waited is not lost")
+}
+
+func TestAKeyThatBecomesTextWhileTheJoinRuns(t *testing.T) {
+	s := newShop(t, "")
+	s.query = "SELECT u.level, u.name FROM orders o LEFT JOIN users u ON u.id = o.note"
+	s.opened = `ALTER TABLE users MODIFY id VARCHAR(9); INSERT INTO users (id, level, name) VALUES ('01', 5, 'Cy');
+		INSERT INTO orders (note) VALUES ('01'), ('1'), ('2.0')`
+	assert.Equal(t, []string{user(5, "Cy"), user(1, "Ann"), nobody}, s.joined())
+}
+
+func TestAStarGivesNoPartOfARow(t *testing.T) {
+	s := newShop(t, "")
+	s.query, s.config.Updates = "SELECT o.*, u.name FROM orders o JOIN users u ON u.id = o.user_id", true
+	s.exec("SET SESSION binlog_row_image = MINIMAL; UPDATE orders SET user_id = 2")
+	joined, err := s.run()
+	require.ErrorContains(t, err, "the fact has no column note; MySQL logs it under binlog_row_image=FULL")
+	assert.Empty(t, joined)
+}
+
+func TestFactsOfAnUnknownLayoutStopTheJoin(t *testing.T) {
+	s := newShop(t, "")
+	s.opened = "SET sql_log_bin = 0; ALTER TABLE orders ADD a INT; SET sql_log_bin = 1;" + orderOf1 + "SET sql_log_bin = 0; ALTER TABLE orders ADD b INT"
+	_, err := s.run()
+	require.ErrorContains(t, err, "cannot be joined: its rows were logged under a layout that is unknown")
 }

@@ -2,7 +2,6 @@ package dimjoin_test
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"strings"
 	"sync/atomic"
@@ -226,7 +225,7 @@ func TestEachFactIsJoinedFilteredUnmatchedOrRejectedAlone(t *testing.T) {
 	assert.Equal(t, len(facts), source.Committed())
 	unmatched := map[int64]bool{}
 	for _, reject := range kept.Rejects {
-		unmatched[reject.Position.Offset] = errors.Is(reject, dimjoin.ErrUnmatched)
+		unmatched[reject.Position.Offset] = strings.Contains(reject.Error(), "an inner join found no row")
 		assert.Equal(t, facts[reject.Position.Offset-1].Record, reject.Record)
 	}
 	assert.Equal(t, map[int64]bool{2: false, 3: true, 4: true, 7: false, 8: true}, unmatched)

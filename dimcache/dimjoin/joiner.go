@@ -86,9 +86,13 @@ func (j *joiner) load(changes []cdc.Change) {
 	j.values = slices.Grow(j.values[:0], len(changes)*width)[:len(changes)*width]
 	j.facts = slices.Grow(j.facts[:0], len(changes))[:len(changes)]
 	j.counts.Facts += int64(len(changes))
+	var s *shape
 	for i := range changes {
+		if i == 0 || changes[i].Table != changes[i-1].Table {
+			s = j.shapeOf(changes[i].Table)
+		}
 		f, values := &j.facts[i], j.values[i*width:][:width]
-		*f = fact{Change: &changes[i], shape: j.shapeOf(changes[i].Table), frame: values[:p.width], key: values[p.width:]}
+		*f = fact{Change: &changes[i], shape: s, frame: values[:p.width], key: values[p.width:]}
 		if err := cmp.Or(f.shape.err, j.read(f)); err != nil {
 			j.reject(f, err)
 		} else {
@@ -156,7 +160,7 @@ func (j *joiner) settle(f *fact, s *step) {
 	default:
 		f.gone = true
 		if j.counts.Unmatched++; j.keepsUnmatched {
-			j.rejects = append(j.rejects, f.Reject(fmt.Errorf("%w: %s", ErrUnmatched, s.Name)))
+			j.rejects = append(j.rejects, f.Reject(fmt.Errorf("%w: %s", errUnmatched, s.Name)))
 		}
 	}
 }
@@ -201,8 +205,11 @@ func (j *joiner) emit(f *fact) {
 		var v cdc.Value
 		if o.Bound != nil {
 			v = j.value(f, o.Bound)
-		} else {
-			v = valueAfter(f.Change, o.place)
+		} else if v = f.After.Value(o.place); v.IsAbsent() {
+			// A message may leave NULL out, but MySQL leaves out only what it does not tell.
+			if v = valueAfter(f.Change, o.place); v.IsAbsent() && f.Table.Complete {
+				j.reject(f, fmt.Errorf("the fact has no column %s; %s", f.Table.Columns[o.place].Name, adviceOnAbsent(f.Table, o.place)))
+			}
 		}
 		if j.rows.Size()+len(v.String()) > cdc.MaxRowSize {
 			j.reject(f, errTooLarge)

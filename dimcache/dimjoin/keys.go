@@ -12,6 +12,14 @@ func isNumber(kind cdc.Kind) bool {
 	return kind == cdc.KindInt || kind == cdc.KindDecimal || kind == cdc.KindFloat
 }
 
+// numbersInKey reports of each key column whether it is a number.
+func numbersInKey(layout *cdc.Table) (numbers []bool) {
+	for _, i := range keyOf(layout) {
+		numbers = append(numbers, isNumber(layout.Columns[i].Type.Kind()))
+	}
+	return numbers
+}
+
 // keyText returns a key's value as a dimension has it. As a number, 7.00, +7 and 007 are all 7.
 func keyText(v cdc.Value, asNumber bool) string {
 	text := v.String()

@@ -48,10 +48,15 @@ type replica struct {
 	*replicaEntry
 	name  tableName
 	state *state
-	slots map[*step][]int // for each of Columns, or -1
+	slots [][]int // by step: the frame's slot for each of Columns, or -1
 
 	key, record []byte
 	values      []cdc.Value
+
+	// The keys of the facts that find was given: end to end, where each ends, and their hashes.
+	keys   []byte
+	ends   []int
+	hashes []uint32
 }
 
 // openReplicas returns the replica of each step, and drops those that only an earlier query needed.
@@ -70,8 +75,9 @@ func openReplicas(ctx context.Context, steps []*step, state *state, books *books
 				entry.ID, books.Late = books.LastID, books.Started
 			}
 			books.Replicas[name.String()] = entry
-			byName[name] = &replica{replicaEntry: entry, name: name, state: state, values: make([]cdc.Value, len(entry.Columns))}
+			byName[name] = &replica{replicaEntry: entry, name: name, state: state, slots: make([][]int, len(steps)), values: make([]cdc.Value, len(entry.Columns))}
 		}
+		byName[name].serve(s)
 		replicas = append(replicas, byName[name])
 	}
 	for _, old := range earlier {
@@ -84,10 +90,7 @@ func openReplicas(ctx context.Context, steps []*step, state *state, books *books
 
 // entryFor returns the entry of a new replica, with the columns that any step reads of its table.
 func entryFor(layout *cdc.Table, steps []*step) *replicaEntry {
-	entry := &replicaEntry{Phase: stale, Key: keyNames(layout)}
-	for _, i := range keyOf(layout) {
-		entry.IsNumber = append(entry.IsNumber, isNumber(layout.Columns[i].Type.Kind()))
-	}
+	entry := &replicaEntry{Phase: stale, Key: keyNames(layout), IsNumber: numbersInKey(layout)}
 	for _, column := range namesOf(layout) {
 		if slices.ContainsFunc(steps, func(s *step) bool { return s.layout == layout && indexOf(s.columns, column) >= 0 }) {
 			entry.Columns = append(entry.Columns, column)
@@ -98,8 +101,7 @@ func entryFor(layout *cdc.Table, steps []*step) *replicaEntry {
 
 // narrowTo reports whether the replica has all that is wanted, and then stops keeping the rest.
 func (e *replicaEntry) narrowTo(wanted *replicaEntry) bool {
-	if !slices.Equal(e.Key, wanted.Key) || !slices.Equal(e.IsNumber, wanted.IsNumber) ||
-		slices.ContainsFunc(wanted.Columns, func(column string) bool { return indexOf(e.Columns, column) < 0 }) {
+	if !slices.Equal(e.Key, wanted.Key) || slices.ContainsFunc(wanted.Columns, func(column string) bool { return indexOf(e.Columns, column) < 0 }) {
 		return false
 	}
 	for i, column := range e.Columns {
@@ -111,11 +113,14 @@ func (e *replicaEntry) narrowTo(wanted *replicaEntry) bool {
 }
 
 // fit is where one layout has a replica's key and columns.
-type fit struct{ key, columns []int }
+type fit struct {
+	key, columns []int
+	isNumber     []bool // of each key column
+}
 
 // fitOf returns nil if the layout has another key, or lacks a column.
 func (r *replica) fitOf(layout *cdc.Table) *fit {
-	f := &fit{key: keyOf(layout)}
+	f := &fit{key: keyOf(layout), isNumber: numbersInKey(layout)}
 	for _, column := range r.Columns {
 		if f.columns = append(f.columns, layout.Index(column)); column != "" && layout.Index(column) < 0 {
 			return nil
@@ -133,11 +138,9 @@ var errUnknown = errors.New("the change does not tell all of the row")
 func (r *replica) apply(ctx context.Context, c *cdc.Change, f *fit, held *heldFacts) error {
 	switch u := c.Unlogged; {
 	case c.Op == cdc.OpSnapshotStart:
-		r.Phase, r.UsableBefore, r.DoubtFrom = reading, 0, 0
-		return r.state.clear(ctx, r.ID)
+		return r.restart(ctx, f, reading, 0)
 	case c.Op == cdc.OpSchema && c.Schema.Action == cdc.CreateTable:
-		r.Phase, r.UsableBefore, r.DoubtFrom = whole, math.MaxInt64, 0
-		return r.state.clear(ctx, r.ID)
+		return r.restart(ctx, f, whole, math.MaxInt64)
 	case isSwap(c):
 		r.Phase, r.UsableBefore = stale, 0
 	case r.Phase == stale:
@@ -147,6 +150,8 @@ func (r *replica) apply(ctx context.Context, c *cdc.Change, f *fit, held *heldFa
 		r.Phase, r.UsableBefore = stale, r.DoubtFrom
 	case c.Op == cdc.OpSnapshotEnd:
 		r.Phase, r.UsableBefore = whole, math.MaxInt64
+	case f != nil && !slices.Equal(f.isNumber, r.IsNumber): // As text, 07 and 7 are two keys.
+		r.doubt(firstPage)
 	case c.Op == cdc.OpTruncate:
 		return r.state.clear(ctx, r.ID)
 	case c.Op == cdc.OpUnlogged && r.isTouchedBy(u):
@@ -163,6 +168,14 @@ func (r *replica) apply(ctx context.Context, c *cdc.Change, f *fit, held *heldFa
 		r.doubt(firstPage)
 	}
 	return nil
+}
+
+// restart drops the rows, and takes the key's types as they are now.
+func (r *replica) restart(ctx context.Context, f *fit, next phase, usableBefore int64) error {
+	if r.Phase, r.UsableBefore, r.DoubtFrom = next, usableBefore, 0; f != nil {
+		r.IsNumber = f.isNumber
+	}
+	return r.state.clear(ctx, r.ID)
 }
 
 // isSwap reports whether another table takes the name. The source then gives up any snapshot of the old one.
@@ -227,7 +240,7 @@ func (r *replica) setRecord(ctx context.Context, c *cdc.Change, f *fit) (known b
 		case c.Op != cdc.OpUpdate:
 			return false, errUnknown
 		case !stored:
-			record, err := r.state.get(ctx, r.key)
+			record, err := r.state.get(ctx, r.key, r.state.rows.hash(r.key))
 			if record == "" || err != nil {
 				return false, err
 			}
@@ -257,39 +270,40 @@ func (r *replica) setKey(places []int, value func(int) cdc.Value) bool {
 
 // find is a finder.
 func (r *replica) find(ctx context.Context, s *step, facts []*fact) error {
-	slots := r.slotsOf(s)
+	keys, ends, hashes := r.keys[:0], append(r.ends[:0], 0), r.hashes[:0]
 	for _, f := range facts {
-		r.key = binary.BigEndian.AppendUint32(r.key[:0], r.ID)
-		for n, v := range f.key {
-			r.key = rowkey.Append(r.key, keyText(v, r.IsNumber[n]))
+		keys = binary.BigEndian.AppendUint32(keys, r.ID)
+		for n := range f.key {
+			text := f.key[n].String()
+			if f.key[n].Kind() != cdc.KindInt {
+				text = keyText(f.key[n], r.IsNumber[n])
+			}
+			keys = rowkey.Append(keys, text)
 		}
-		record, err := r.state.get(ctx, r.key)
+		ends = append(ends, len(keys))
+	}
+	for i := range facts {
+		hashes = append(hashes, r.state.rows.hash(keys[ends[i]:ends[i+1]]))
+	}
+	r.keys, r.ends, r.hashes = keys, ends, hashes
+	r.state.rows.warm(hashes)
+	for i, f := range facts {
+		record, err := r.state.get(ctx, keys[ends[i]:ends[i+1]], hashes[i])
 		if err != nil {
 			return fmt.Errorf("dimjoin: read the state: %w", err)
 		}
 		if f.found = record != ""; f.found {
-			unpack(record, r.values)
-			for i, slot := range slots {
-				if slot >= 0 {
-					f.frame[slot] = r.values[i]
-				}
-			}
+			unpackTo(f.frame, r.slots[s.index], record)
 		}
 	}
 	return nil
 }
 
-func (r *replica) slotsOf(s *step) []int {
-	slots, known := r.slots[s]
-	if !known {
-		slots = slices.Repeat([]int{-1}, len(r.Columns))
-		for i, column := range s.columns {
-			slots[indexOf(r.Columns, column)] = s.slots[i]
-		}
-		if r.slots == nil {
-			r.slots = map[*step][]int{}
-		}
-		r.slots[s] = slots
+// serve notes where a step wants the columns.
+func (r *replica) serve(s *step) {
+	slots := slices.Repeat([]int{-1}, len(r.Columns))
+	for i, column := range s.columns {
+		slots[indexOf(r.Columns, column)] = s.slots[i]
 	}
-	return slots
+	r.slots[s.index] = slots
 }

@@ -1,12 +1,14 @@
 package dimjoin
 
 import (
+	"bytes"
 	"context"
 	"database/sql"
 	"encoding/binary"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"slices"
 	"strings"
 )
@@ -14,9 +16,7 @@ import (
 const (
 	stateVersion = 1
 
-	// The rows in memory may take so many bytes, each with its overhead.
-	memoryBytes = 24 << 20
-	rowOverhead = 100
+	memoryBytes = 24 << 20 // that the rows in memory may take
 
 	rowsPerInsert = 64
 	rowsPerUnload = 4096
@@ -58,20 +58,13 @@ type state struct {
 	conn                            *sql.Conn
 	read, readOn, remove, insertAll *sql.Stmt
 
-	rows    map[string]*row
-	changed []*row
-	bytes   int
+	rows    memory
+	changed [][]byte // the keys of the rows that are yet to be written
 	limit   int
 }
 
-// row has an empty record if the dimension has no such row.
-type row struct {
-	key, record string
-	changed     bool
-}
-
 func openState(ctx context.Context, db *sql.DB) (_ *state, _ *books, err error) {
-	s := &state{rows: map[string]*row{}, limit: memoryBytes}
+	s := &state{rows: newMemory(), limit: memoryBytes}
 	if s.conn, err = db.Conn(ctx); err != nil {
 		return nil, nil, err
 	}
@@ -138,106 +131,92 @@ func (s *state) exec(ctx context.Context, statements string, args ...any) error 
 	return err
 }
 
-// get returns a key's record, or "" if there is none.
-func (s *state) get(ctx context.Context, key []byte) (string, error) {
-	if r := s.rows[string(key)]; r != nil {
-		return r.record, nil
+// get returns a key's record, or "" if there is none. It takes the key's hash from s.rows.
+func (s *state) get(ctx context.Context, key []byte, hash uint32) (string, error) {
+	if r := s.rows.slot(key, hash); r.data != "" {
+		return r.data[len(key):], nil
 	}
-	r := &row{key: string(key)}
-	if err := s.load(ctx, r); err != nil {
+	record, err := s.load(ctx, key)
+	if err != nil {
 		return "", err
 	}
-	s.keep(r)
-	return r.record, s.trim(ctx)
+	s.rows.set(key, record, false)
+	return string(record), s.trim(ctx)
 }
 
 // load reads a row's record. While memory is half empty it keeps the rows
 // that follow too, as a query costs as much as several rows.
-func (s *state) load(ctx context.Context, wanted *row) error {
-	if s.bytes > s.limit/2 {
-		err := s.read.QueryRowContext(ctx, []byte(wanted.key)).Scan(&wanted.record)
+func (s *state) load(ctx context.Context, wanted []byte) (found []byte, _ error) {
+	if s.rows.bytes > s.limit/2 {
+		err := s.read.QueryRowContext(ctx, wanted).Scan(&found)
 		if errors.Is(err, sql.ErrNoRows) {
-			return nil
+			return nil, nil
 		}
-		return err
+		return found, err
 	}
-	rows, err := s.readOn.QueryContext(ctx, []byte(wanted.key))
+	rows, err := s.readOn.QueryContext(ctx, wanted)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	defer rows.Close()
-	for s.bytes <= s.limit/2 && rows.Next() {
-		r := new(row)
-		if err := rows.Scan(&r.key, &r.record); err != nil {
-			return err
+	for key, record := new(sql.RawBytes), new(sql.RawBytes); s.rows.bytes <= s.limit/2 && rows.Next(); {
+		if err := rows.Scan(key, record); err != nil {
+			return nil, err
 		}
 		switch {
-		case r.key == wanted.key:
-			wanted.record = r.record
-		case s.rows[r.key] != nil: // What is in memory may be newer, and what follows it has been read.
-			return nil
+		case bytes.Equal(*key, wanted):
+			found = bytes.Clone(*record)
+		case s.rows.slot(*key, s.rows.hash(*key)).data != "": // What is in memory may be newer, and what follows it has been read.
+			return found, nil
 		default:
-			s.keep(r)
+			s.rows.set(*key, *record, false)
 		}
 	}
-	return rows.Err()
+	return found, rows.Err()
 }
 
 // put sets a key's record, or with none deletes it.
 func (s *state) put(ctx context.Context, key, record []byte) error {
-	r := s.rows[string(key)]
-	if r == nil {
-		r = &row{key: string(key)}
-		s.keep(r)
-	}
-	if r.record, s.bytes = string(record), s.bytes+len(record)-len(r.record); !r.changed {
-		r.changed, s.changed = true, append(s.changed, r)
+	if !s.rows.set(key, record, true) {
+		s.changed = append(s.changed, bytes.Clone(key))
 	}
 	return s.trim(ctx)
 }
 
-func (s *state) keep(r *row) {
-	s.rows[r.key], s.bytes = r, s.bytes+len(r.key)+len(r.record)+rowOverhead
-}
-
-func (s *state) forget(r *row) {
-	s.bytes -= len(r.key) + len(r.record) + rowOverhead
-	delete(s.rows, r.key)
-}
-
 // trim forgets a random quarter of the rows when memory is full.
 func (s *state) trim(ctx context.Context) error {
-	if s.bytes <= s.limit {
+	if s.rows.bytes <= s.limit {
 		return nil
 	}
 	err := s.writeChanged(ctx)
-	for _, r := range s.rows {
-		if s.forget(r); s.bytes <= s.limit/4*3 {
-			break
-		}
+	for err == nil && s.rows.bytes > s.limit/8*7 {
+		s.rows.keep(func(row) bool { return rand.IntN(4) > 0 })
 	}
 	return err
 }
 
-// unload writes the changed rows, once there are many, and forgets them. Those of a snapshot may never be asked for.
+// unload writes the changed rows, once there are many, and forgets all. Those of a snapshot
+// may never be asked for, and no fact is joined while one is read.
 func (s *state) unload(ctx context.Context) error {
 	if len(s.changed) < rowsPerUnload {
 		return nil
 	}
-	for _, r := range s.changed {
-		s.forget(r)
+	err := s.writeChanged(ctx)
+	if err == nil {
+		s.rows.keep(func(row) bool { return false })
 	}
-	return s.writeChanged(ctx)
+	return err
 }
 
 func (s *state) writeChanged(ctx context.Context) (err error) {
 	// In key order, each page of the database is touched once.
-	slices.SortFunc(s.changed, func(a, b *row) int { return strings.Compare(a.key, b.key) })
+	slices.SortFunc(s.changed, bytes.Compare)
 	args := make([]any, 0, 2*rowsPerInsert)
-	for _, r := range s.changed {
-		if r.changed = false; r.record == "" {
-			_, err = s.remove.ExecContext(ctx, []byte(r.key))
-		} else if args = append(args, []byte(r.key), []byte(r.record)); len(args) == cap(args) {
+	for _, key := range s.changed {
+		r := s.rows.slot(key, s.rows.hash(key))
+		if r.changed = false; len(r.data) == len(key) {
+			_, err = s.remove.ExecContext(ctx, key)
+		} else if args = append(args, key, []byte(r.data[len(key):])); len(args) == cap(args) {
 			_, err = s.insertAll.ExecContext(ctx, args...)
 			args = args[:0]
 		}
@@ -255,13 +234,8 @@ func (s *state) writeChanged(ctx context.Context) (err error) {
 // clear deletes the rows of one replica.
 func (s *state) clear(ctx context.Context, id uint32) error {
 	from, to := binary.BigEndian.AppendUint32(nil, id), binary.BigEndian.AppendUint32(nil, id+1)
-	isOwn := func(r *row) bool { return r.key[:len(from)] == string(from) }
-	s.changed = slices.DeleteFunc(s.changed, isOwn)
-	for _, r := range s.rows {
-		if isOwn(r) {
-			s.forget(r)
-		}
-	}
+	s.changed = slices.DeleteFunc(s.changed, func(key []byte) bool { return bytes.HasPrefix(key, from) })
+	s.rows.keep(func(r row) bool { return r.data[:len(from)] != string(from) })
 	return s.exec(ctx, "DELETE FROM dimension_rows WHERE id >= ? AND id < ?", from, to)
 }
 

@@ -7,10 +7,10 @@ import (
 	"github.com/dimflow/dimflow/internal/util/measure"
 )
 
-// ErrUnmatched is wrapped by the cause of a dead letter that an inner join has dropped.
-var ErrUnmatched = errors.New("an inner join found no row")
-
-var errTooLarge = errors.New("the joined row has more than 256 MiB")
+var (
+	errUnmatched = errors.New("an inner join found no row")
+	errTooLarge  = errors.New("the joined row has more than 256 MiB")
+)
 
 // Stats counts the facts of this process, replays included. Each is joined, filtered, unmatched or rejected.
 type Stats struct {
