@@ -8,6 +8,8 @@ import (
 	"io"
 	"log/slog"
 	"time"
+
+	"github.com/dimflow/dimflow/internal/util/existed"
 )
 
 // RunConfig tunes [Run]. The zero value is safe.
@@ -60,7 +62,7 @@ func Run(ctx context.Context, source Source, sink Sink, config RunConfig) error 
 	defer stop()
 
 	r := runner{RunConfig: config, source: source, sink: sink}
-	r.work = context.WithValue(work, claimKey{}, &r.claimed)
+	r.work = context.WithValue(r.existed.In(work), claimKey{}, &r.claimed)
 	r.discarder, _ = sink.(interface{ Discard() })
 	for {
 		done, err := r.step(ctx)
@@ -105,6 +107,7 @@ type runner struct {
 	endTerm func()
 	pending Commit
 	claimed claimed
+	existed existed.Bound
 }
 
 func (r *runner) step(ctx context.Context) (done bool, err error) {
@@ -140,6 +143,7 @@ func (r *runner) step(ctx context.Context) (done bool, err error) {
 
 func (r *runner) write(batch Batch) error {
 	r.claimed.follow(&batch)
+	r.existed.Raise(batch.ExistedBy)
 	if batch.Lease != nil {
 		r.hold(batch.Lease)
 	}

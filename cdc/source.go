@@ -42,6 +42,10 @@ type Batch struct {
 	// source has delivered all that was committed before it, snapshots aside.
 	Through time.Time
 
+	// ExistedBy, if not zero, is a time at which the source already held these
+	// changes. It bounds their commit, as Change.Time is only their statement's.
+	ExistedBy time.Time
+
 	// Lease, if not nil, ends when the source is about to lose the right to the
 	// changes delivered since the last commit, as in a Kafka rebalance. No write
 	// of them may start after that. The batches of one Claim have one lease, which

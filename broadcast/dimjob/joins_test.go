@@ -342,3 +342,39 @@ func TestADeadProducerIsSeenAndHoldsJoinsBack(t *testing.T) {
 	j.gives(`{"t_id":1,"x":"new"}`, fact)
 	assert.Zero(t, p.job.Stats().ProducerSilent)
 }
+
+func TestTheFactOfALongTransactionWaitsByTimeToo(t *testing.T) {
+	p := loaded(t, twoRows+"; CREATE TABLE facts (t_id INT PRIMARY KEY)")
+	j := newJoiner(t, p.Store, "x")
+	j.gives(`{"t_id":1,"x":"a"}`, factAt(time.Now(), 1))
+	assert.Contains(t, p.rows("DIMFLOW_LEDGER"), `"Clock":`)
+	source, err := mysqlcdc.NewSource(t.Context(), mysqlcdc.Config{Address: p.db.URL.String(), Tables: []string{"facts"}, Startup: mysqlcdc.StartLatest(), Once: true})
+	require.NoError(t, err)
+	defer source.Close()
+	p.exec(`SET TIMESTAMP = UNIX_TIMESTAMP() - 60; BEGIN; INSERT INTO facts VALUES (1); SET TIMESTAMP = DEFAULT; UPDATE t SET x = 'new' WHERE id = 1; COMMIT`)
+	committed := time.Now()
+	defer time.AfterFunc(moment, func() { p.sendAt(committed, "t", "update", `{"id":1,"x":"new"}`) }).Stop()
+	var joined []cdc.Row
+	require.NoError(t, cdc.Run(t.Context(), source, cdc.SinkFunc(func(ctx context.Context, facts []cdc.Change) (err error) {
+		joined, err = j.EnrichChanges(ctx, facts)
+		return err
+	}), cdc.RunConfig{}))
+	assert.Equal(t, "new", joined[0].Get("x").String())
+}
+
+func TestMergedDebtsKeepTheTimeOfTheirFirstCause(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	r.onTopic("g", 0, 1)
+	r.add("d.t", "insert", `{"id":1,"x":"a"}`)
+	for second := range int64(60) {
+		r.addChanges(cdc.Change{Op: cdc.OpUnlogged, Table: &cdc.Table{Database: "d", Name: "t"}, Unlogged: &cdc.Unlogged{Cause: "DDL"}, Time: time.Unix(second+1, 0).UTC()})
+	}
+	r.follow(xRule)
+	r.until("they are merged", func() bool {
+		entries := r.rows("DIMFLOW_LEDGER")
+		return strings.Contains(entries, "many causes") && strings.Count(entries, `"DDL"`) <= 1
+	})
+	assert.Contains(t, r.rows("DIMFLOW_LEDGER"), `"Through":"1970-01-01T00:00:01Z"`, "the earliest stays")
+	assert.Contains(t, r.rows("DIMFLOW_LEDGER"), `"Through":"1970-01-01T00:01:00Z","From":"1970-01-01T00:00:02Z"`)
+}

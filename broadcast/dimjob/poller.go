@@ -1,6 +1,7 @@
 package dimjob
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -97,7 +98,12 @@ func (p *poller) merge(ctx context.Context) error {
 		if len(debts) <= maxDebts/20 || !g.whole && len(debts) <= maxDebts {
 			continue
 		}
+		// The earliest stays as it is, for a check under way to pay. Joins would otherwise wait for ever.
+		from := func(d ledger.Debt) time.Time { return cmp.Or(d.From, d.Through, time.Unix(0, 0).UTC()) }
+		slices.SortFunc(debts, func(a, b ledger.Debt) int { return cmp.Or(from(a).Compare(from(b)), a.Since.Compare(b.Since)) })
+		debts = debts[1:]
 		merged, old := ledger.Recheck(g.dimension, "many causes, over a long time"), ledger.Edit{}
+		merged.From = from(debts[0])
 		merged.Through = slices.MaxFunc(debts, func(a, b ledger.Debt) int { return a.Through.Compare(b.Through) }).Through
 		for _, d := range debts {
 			old.Remove = append(old.Remove, d)

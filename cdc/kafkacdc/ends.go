@@ -3,6 +3,7 @@ package kafkacdc
 import (
 	"maps"
 	"slices"
+	"sort"
 	"time"
 )
 
@@ -13,6 +14,7 @@ const maxEnds = 1024
 type topicEnds struct {
 	at   time.Time
 	ends offsets
+	seen time.Time // when they were first known
 }
 
 // endsHistory holds the ends that the source has yet to reach, oldest first. With
@@ -23,7 +25,7 @@ func (h *endsHistory) add(now topicEnds) {
 	past := *h
 	switch n := len(past); {
 	case n > 0 && maps.Equal(past[n-1].ends, now.ends):
-		past = past[:n-1]
+		past, now.seen = past[:n-1], past[n-1].seen
 	case n == maxEnds: // The one that is missed least goes.
 		span := func(i int) time.Duration { return past[i+1].at.Sub(past[i-1].at) }
 		closest := 1
@@ -36,6 +38,14 @@ func (h *endsHistory) add(now topicEnds) {
 	}
 	past = append(past, now)
 	*h = past
+}
+
+// existedBy returns when the first ends that cover some records were seen, or else now.
+func (h endsHistory) existedBy(cover func(offsets) bool, now time.Time) time.Time {
+	if i := sort.Search(len(h), func(i int) bool { return cover(h[i].ends) }); i < len(h) {
+		return h[i].seen
+	}
+	return now
 }
 
 // take drops the ends that are reached, and returns the time of the last, or zero.

@@ -260,6 +260,16 @@ func (p *progress) reached(ends offsets) bool {
 	return true
 }
 
+// within reports whether no owned partition is delivered past ends.
+func (p *progress) within(ends offsets) bool {
+	for id, part := range p.owned {
+		if part.delivered.Offset > ends[id] {
+			return false
+		}
+	}
+	return true
+}
+
 func (p *progress) isCurrent() bool { return len(p.ends) > 0 && p.reached(p.ends[0].ends) }
 
 // takeCurrent returns a new time as of which all is delivered, or else zero. A

@@ -54,8 +54,8 @@ func TestProgressCommitsOnlyWhatIsDelivered(t *testing.T) {
 
 func TestProgressEndsOnceAtTheFirstEnds(t *testing.T) {
 	p := placed(1)
-	p.observe(topicEnds{second(1), offsets{0: 3, 1: 2}}, true)
-	p.observe(topicEnds{second(2), offsets{0: 9, 1: 9}}, true)
+	p.observe(topicEnds{at: second(1), ends: offsets{0: 3, 1: 2}}, true)
+	p.observe(topicEnds{at: second(2), ends: offsets{0: 9, 1: 9}}, true)
 	p.enqueue(0, records(0, 0, 5), 9)
 	p.dequeue(len(p.queue))
 	require.EqualValues(t, 3, p.owned[0].delivered.Offset, "past the empty offsets, and no further")
@@ -81,7 +81,7 @@ func TestCurrentAtKeepsComingBehindABacklog(t *testing.T) {
 	for lag, least := range map[int]int{60: 4900, 3 * maxEnds: 450} {
 		p, told := placed(1), 0
 		for now := 1; now <= 5000; now++ {
-			p.observe(topicEnds{second(now), offsets{0: int64(now)}}, false)
+			p.observe(topicEnds{at: second(now), ends: offsets{0: int64(now)}}, false)
 			if now > lag {
 				p.enqueue(0, records(0, int64(now-lag-1)), 0)
 				p.dequeue(1)

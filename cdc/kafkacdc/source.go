@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"maps"
 	"strings"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
@@ -255,6 +256,7 @@ func (s *Source) take() cdc.Batch {
 	st.stats.Changes += int64(len(batch.Changes)) + s.batcher.Replaced - replaced
 	st.stats.Rejects += int64(len(batch.Rejects))
 	s.askedToCommit = !batch.More
+	batch.ExistedBy = st.progress.ends.existedBy(st.progress.within, time.Now())
 	batch.Claim, batch.Reached, batch.CurrentAt = s.claim, st.progress.takeReached(s.claim), st.progress.takeCurrent()
 	if s.config.Group != "" {
 		batch.Lease = st.context

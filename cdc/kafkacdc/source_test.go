@@ -25,6 +25,7 @@ func TestSource(t *testing.T) {
 	together(t, map[string]func(*testing.T){
 		"resumes from its commit":     resumesFromItsCommit,
 		"without a group":             withoutAGroup,
+		"when records existed":        whenRecordsExisted,
 		"idle":                        idle,
 		"bounds":                      bounds,
 		"selection":                   selection,
@@ -39,6 +40,30 @@ func TestSource(t *testing.T) {
 		"offset past the end":         offsetPastTheEnd,
 		"missing topic":               missingTopic,
 	})
+}
+
+func whenRecordsExisted(t *testing.T) {
+	k := newTopic(t, 1)
+	k.sendIDs(0, span(1, 3*batcher.MaxRows)...)
+	sent, source := time.Now(), k.source(noGroup)
+	next := func() (batch cdc.Batch) {
+		for len(batch.Changes) == 0 {
+			var err error
+			batch, err = source.Next(deadline(t))
+			require.NoError(t, err)
+		}
+		return batch
+	}
+	first := next()
+	require.WithinRange(t, first.ExistedBy, sent, time.Now())
+	for n := len(first.Changes); n < len(span(1, 3*batcher.MaxRows)); {
+		batch := next()
+		require.Equal(t, first.ExistedBy, batch.ExistedBy, "all of a backlog has one time")
+		n += len(batch.Changes)
+	}
+	sent = time.Now()
+	k.sendIDs(0, 0)
+	require.True(t, next().ExistedBy.After(sent))
 }
 
 func resumesFromItsCommit(t *testing.T) {

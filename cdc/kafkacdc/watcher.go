@@ -77,7 +77,7 @@ func (w *watcher) glance(ctx context.Context) {
 	ends, err := w.kafka.list(ctx, w.kafka.admin.ListCommittedOffsets)
 	w.state.update(func() {
 		if err == nil && len(ends) == w.state.progress.total {
-			w.state.progress.observe(topicEnds{asked, ends}, false)
+			w.state.progress.observe(topicEnds{asked, ends, time.Now()}, false)
 		}
 	})
 }
@@ -101,7 +101,7 @@ func (w *watcher) check(ctx context.Context) error {
 	}
 	w.state.update(func() {
 		w.state.partitions = ends
-		if w.state.progress.observe(topicEnds{asked, ends}, w.once) {
+		if w.state.progress.observe(topicEnds{asked, ends, time.Now()}, w.once) {
 			w.state.lease.retire()                // The claim's Total has changed.
 			w.kafka.client.ForceMetadataRefresh() // It does not block.
 		}

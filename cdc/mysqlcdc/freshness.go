@@ -24,6 +24,7 @@ type logEnd struct {
 	binlog.Position
 	time  time.Time
 	clock time.Time // the server's, just before
+	seen  time.Time // just after
 	err   error
 }
 
@@ -50,6 +51,14 @@ func (f *freshness) pass(at binlog.Position) {
 			return
 		}
 	}
+}
+
+// existedBy returns when the binlog was first seen to go past a position, or else now.
+func (f *freshness) existedBy(at binlog.Position, now time.Time) time.Time {
+	if i := slices.IndexFunc(f.ahead, func(end logEnd) bool { return !at.Reached(end.Position) }); i >= 0 {
+		return f.ahead[i].seen
+	}
+	return now
 }
 
 // setIdle records whether all snapshots are complete, and reports whether they have just become so.
@@ -92,6 +101,7 @@ func (p endPoller) run(ctx context.Context, f *feed) {
 				if end.clock, err = binlog.Time(c); err == nil {
 					end.Position, err = binlog.End(c)
 				}
+				end.seen = time.Now()
 				return err
 			})
 		})

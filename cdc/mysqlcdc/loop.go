@@ -247,7 +247,9 @@ func (l *loop) take(backlog bool) cdc.Batch {
 		l.out.Reached = []cdc.Position{positionOf(l.stream.horizon)}
 	}
 	batch := l.out.take(backlog)
-	batch.Through = l.freshness.through
+	if batch.Through, batch.ExistedBy = l.freshness.through, time.Now(); l.stream.synced {
+		batch.ExistedBy = l.freshness.existedBy(l.stream.cursor.Position, batch.ExistedBy)
+	}
 	if !l.snapshots.isIdle() {
 		batch.CurrentAt = time.Time{} // A snapshot has come up since.
 	}

@@ -1,6 +1,7 @@
 package gate
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -27,7 +28,7 @@ type (
 		Dimension, Cause, Rule, Feeder string
 		Fill, Born                     bool
 		By, Started, Filled, Checked   []string
-		Through                        time.Time
+		From, Through                  time.Time
 		Wait                           time.Duration
 	}
 	position struct {
@@ -68,8 +69,9 @@ type books struct {
 
 // readBooks reads a ledger, but for the lasting entries if old has them. A store with no ledger gives empty books.
 func readBooks(ctx context.Context, store ledgertable.Scanner, tables []string, old *books) (*books, error) {
+	old = cmp.Or(old, &books{catalog: new(catalog)})
 	b, from := &books{readAt: time.Now(), jobs: map[string]*job{}}, ledgertable.FirstVolatile
-	if old != nil && time.Since(old.catalog.readAt) < catalogAge {
+	if time.Since(old.catalog.readAt) < catalogAge {
 		b.catalog = old.catalog
 	} else {
 		b.catalog, from = newCatalog(tables), ledgertable.FirstEntry
@@ -96,16 +98,19 @@ func readBooks(ctx context.Context, store ledgertable.Scanner, tables []string, 
 	case from == ledgertable.FirstEntry:
 		b.revision = revision
 	case revision != b.revision:
-		return readBooks(ctx, store, tables, nil)
+		return readBooks(ctx, store, tables, &books{catalog: new(catalog), readAt: old.readAt, jobs: old.jobs})
 	}
 	byJob := map[string][]position{}
 	for _, p := range positions {
 		byJob[p.Job] = append(byJob[p.Job], p)
 	}
-	for name, entries := range byJob {
-		b.jobs[name] = newJob(entries)
-	}
 	b.readBy = time.Now()
+	for name, entries := range byJob {
+		j := newJob(entries)
+		if b.jobs[name] = j; j != nil {
+			j.correctClock(old.jobs[name], old.readAt, b.readBy)
+		}
+	}
 	return b, nil
 }
 

@@ -7,8 +7,8 @@ import (
 	"github.com/dimflow/dimflow/cdc"
 )
 
-// commitWithin is how soon after its time a fact is taken to have been committed. That
-// time is when its statement began, cut to a second, and no message has the commit's.
+// commitWithin is how soon after its time a fact is taken to have been committed, if its source
+// tells no more. That time is when its statement began, and no message has the commit's.
 const commitWithin = 5 * time.Second
 
 // facts sums up the changes that came by one partition, or by anything but a topic.
@@ -18,10 +18,18 @@ type facts struct {
 	newest  time.Time
 	binlog  cdc.Binlog // the furthest, if they all have one
 	undated bool       // some have no time
-	given   time.Time  // on this process's clock
+
+	// existed is a time on this process's clock by which they did. If the source has not told
+	// one, it is when they were given, and to wait for that would stall each batch of a backlog.
+	existed time.Time
+	told    bool
 }
 
-func summarize(changes []cdc.Change, now time.Time) (all []*facts) {
+func summarize(changes []cdc.Change, existedBy time.Time) (all []*facts) {
+	told := !existedBy.IsZero()
+	if !told {
+		existedBy = time.Now()
+	}
 	var f *facts
 	for i := range changes {
 		c := &changes[i]
@@ -29,7 +37,7 @@ func summarize(changes []cdc.Change, now time.Time) (all []*facts) {
 			if known := slices.IndexFunc(all, func(f *facts) bool { return f.part == p }); known >= 0 {
 				f = all[known]
 			} else {
-				f = &facts{part: p, last: c.Position, binlog: c.Binlog, given: now}
+				f = &facts{part: p, last: c.Position, binlog: c.Binlog, existed: existedBy, told: told}
 				all = append(all, f)
 			}
 		}
@@ -44,14 +52,13 @@ func summarize(changes []cdc.Change, now time.Time) (all []*facts) {
 	return all
 }
 
-// committedBy returns a time in MySQL by which the facts were committed. They were
-// before they were given, which spares fresh ones most of commitWithin. A wrong clock here
-// can only cost that gain, or leave them with their own second.
-func (f *facts) committedBy() time.Time {
-	if latest := f.newest.Add(commitWithin); !f.undated && latest.Before(f.given) {
-		return latest
+// committedBy returns a time in MySQL, whose clock is ahead by skew, by which the facts were committed.
+func (f *facts) committedBy(skew time.Duration) time.Time {
+	existed := f.existed.Add(skew)
+	if guess := f.newest.Add(commitWithin); !f.told && !f.undated && guess.Before(existed) {
+		return guess
 	}
-	return later(f.given, f.newest.Add(time.Second))
+	return later(existed, f.newest.Add(time.Second))
 }
 
 func later(a, b time.Time) time.Time {

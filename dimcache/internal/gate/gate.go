@@ -16,6 +16,7 @@ import (
 	"github.com/dimflow/dimflow/cdc"
 	"github.com/dimflow/dimflow/cdc/dim"
 	"github.com/dimflow/dimflow/internal/store/ledgertable"
+	"github.com/dimflow/dimflow/internal/util/existed"
 	"github.com/dimflow/dimflow/internal/util/pause"
 )
 
@@ -88,7 +89,7 @@ func (p Pass) dimension(table string) *dimension {
 // Do waits until the store is ready for the changes, and calls join. It does both
 // again if the DIM job began a replay or a backfill before join had returned.
 func (g *Gate) Do(ctx context.Context, changes []cdc.Change, join func(Pass) error) error {
-	all := summarize(changes, time.Now())
+	all := summarize(changes, existed.By(ctx))
 	for {
 		pass, err := g.await(ctx, all)
 		if err == nil {

@@ -34,6 +34,9 @@ type owner struct {
 type job struct {
 	leader owner
 	owners map[part]owner
+
+	// skew is how far MySQL's clock is ahead of this process's. It is 0 until the ledger shows otherwise.
+	skew time.Duration
 }
 
 // newJob returns nil until the instance that has the first part has written.
@@ -59,6 +62,25 @@ func newJob(entries []position) *job {
 		}
 	}
 	return j
+}
+
+// writeTime is how long an entry is taken to need, at most, from its making to the store.
+const writeTime = time.Second
+
+// correctClock sets skew within the bounds that the job's entry gives. That was made before it was
+// read and, if it differs from an earlier one, was written since that was read.
+func (j *job) correctClock(earlier *job, earlierReadAt, readBy time.Time) {
+	clock := j.leader.Clock
+	if earlier != nil {
+		j.skew = earlier.skew
+	}
+	if clock.IsZero() {
+		return
+	}
+	if earlier != nil && clock.After(earlier.leader.Clock) {
+		j.skew = min(max(j.skew, 0), clock.Sub(earlierReadAt)+writeTime)
+	}
+	j.skew = max(j.skew, clock.Sub(readBy))
 }
 
 func (j *job) reads(topic string) bool {
@@ -118,11 +140,11 @@ func (j *job) due(f *facts) time.Time {
 		if j.leader.Ended && !f.undated {
 			return f.newest.Add(time.Second) // It will come no further.
 		}
-		return f.committedBy()
+		return f.committedBy(j.skew)
 	case compareBinlog(cdc.Binlog{File: next.Name, Offset: next.Offset}, f.binlog) > 0:
 		return f.newest // The time keeps another server's positions from passing for this one's.
 	default:
-		return later(f.given, f.newest)
+		return later(f.existed.Add(j.skew), f.newest)
 	}
 }
 

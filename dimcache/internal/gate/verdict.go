@@ -1,6 +1,7 @@
 package gate
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -31,6 +32,7 @@ func (b *books) judgeDimension(name string, all []*facts) (awaited string, order
 	ordered = len(jobs) > 0
 	// A job makes a new table before it records the rule.
 	heals := !d.ruled && slices.ContainsFunc(b.debts, func(owed debt) bool { return owed.Dimension == name && owed.Born })
+	var committedBy time.Time
 	for _, jobName := range jobs {
 		j := b.jobs[jobName]
 		if jobName == "" { // Its source keeps no position, as a file does not.
@@ -41,16 +43,17 @@ func (b *books) judgeDimension(name string, all []*facts) (awaited string, order
 		}
 		heals = heals || j.leader.Heals
 		for _, f := range all {
-			if !j.compares(f) {
+			if committedBy = later(committedBy, f.committedBy(j.skew)); !j.compares(f) {
 				ordered = false
 			} else if lack := j.lacks(f); lack != "" {
 				return fmt.Sprintf("the DIM job %s %s", jobName, lack), false
 			}
 		}
 	}
-	var committedBy time.Time
-	for _, f := range all {
-		committedBy = later(committedBy, f.committedBy())
+	if committedBy.IsZero() { // No job tells MySQL's clock.
+		for _, f := range all {
+			committedBy = later(committedBy, f.committedBy(0))
+		}
 	}
 	for _, owed := range b.debts {
 		if owed.Dimension == name && owed.leavesRowsOut(committedBy) && owed.isUnderWay(d.feeders, heals) {
@@ -64,10 +67,11 @@ func (b *books) judgeDimension(name string, all []*facts) (awaited string, order
 // must see. One that waits is a repair's own, or follows a dead letter, which is set aside
 // so that the stream goes on.
 func (d debt) leavesRowsOut(committedBy time.Time) bool {
-	if d.Through.IsZero() {
+	from := cmp.Or(d.From, d.Through)
+	if from.IsZero() {
 		return d.Fill && d.Wait == 0 && len(d.By) == 0
 	}
-	return d.Fill && d.Wait == 0 && !d.Through.After(committedBy.Add(time.Second))
+	return d.Fill && d.Wait == 0 && !from.After(committedBy.Add(time.Second))
 }
 
 // isUnderWay reports whether rows are on their way. For a job that does not heal, they are only once a bootstrap has begun.

@@ -27,6 +27,9 @@ type Progress struct {
 	// Through is a time on MySQL's clock. The instance has stored all that was committed before it.
 	Through time.Time `json:",omitzero"`
 
+	// Clock is what that clock showed as the entry was made, by which a join corrects its own.
+	Clock time.Time `json:",omitzero"`
+
 	// Timed says that the job keeps Through moving, and Heals that it fills its tables
 	// without a person's help. The instance that has the first part speaks for all.
 	Timed bool `json:",omitempty"`

@@ -107,6 +107,7 @@ func (w *watch) record(ctx context.Context, s dim.Sighting) error {
 			awaited = append(awaited, a)
 		}
 	}
+	w.Tracker.Clocked(s.Through, s.CurrentAt)
 	w.Tracker.Sighted(awaited, s.Through, time.Now())
 	if len(edit.Put) > 0 || time.Since(w.savedAt) > bookmarkInterval || w.finishing() {
 		bookmark, err := s.Bookmark()

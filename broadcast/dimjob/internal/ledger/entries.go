@@ -91,6 +91,9 @@ type Debt struct {
 	// Through is the time of the last change that the cause may have overtaken.
 	Through time.Time `json:",omitzero"`
 
+	// From is the earliest Through of the debts that it stands in for, if it does.
+	From time.Time `json:",omitzero"`
+
 	// Born says that the store had no such table, or none of its rows.
 	Born bool `json:",omitempty"`
 

@@ -26,6 +26,9 @@ type freshness struct {
 	coverage coverage
 	producer producer // only for the instance that has the first part
 
+	// One reading of MySQL's clock, and of this process's.
+	clock, clockedAt time.Time
+
 	wasCurrent bool // under this claim
 	dateless   bool // the stream's messages have no times
 }
@@ -43,7 +46,22 @@ func (f *freshness) read(batch *cdc.Batch) {
 	// The snapshots of a start may be owed by no debt, as after the checkpoint was deleted.
 	if f.wasCurrent = f.wasCurrent || !batch.CurrentAt.IsZero(); f.wasCurrent && f.claim.Direct {
 		f.told.Through = later(f.told.Through, batch.Through)
+		f.setClock(batch.Through, batch.CurrentAt)
 	}
+}
+
+func (f *freshness) setClock(through, currentAt time.Time) {
+	if !through.IsZero() && !currentAt.IsZero() {
+		f.clock, f.clockedAt = through, currentAt
+	}
+}
+
+// clockAt returns a time as MySQL's clock shows it, or zero.
+func (f *freshness) clockAt(now time.Time) time.Time {
+	if f.clock.IsZero() {
+		return time.Time{}
+	}
+	return f.clock.Add(now.Sub(f.clockedAt)).UTC()
 }
 
 // advance takes in what is known of all parts, and reports whether joins can be promised more records.
@@ -94,6 +112,13 @@ func (t *Tracker) Sighted(changes []ledger.Awaited, through, now time.Time) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.freshness.producer.expect(changes, through, now)
+}
+
+// Clocked notes what the upstream's clock showed at a time.
+func (t *Tracker) Clocked(through, currentAt time.Time) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.freshness.setClock(through, currentAt)
 }
 
 // Stamp notes how far a topic's row changes show their producer to be. ruled picks the tables that the upstream is watched for.

@@ -215,7 +215,7 @@ func (t *Tracker) Entry(v *ledger.View, now time.Time) (entries []ledger.Entry, 
 	t.flushes++
 	entry, flushes := t.position(t.slot), t.flushes
 	if entry.Progress = f.told; f.leads() {
-		entry.Producer = f.producer.state()
+		entry.Producer, entry.Clock = f.producer.state(), f.clockAt(now)
 	}
 	old, _ := ledger.Get(v, entry)
 	entry.Parts = map[int32]ledger.Part{}
