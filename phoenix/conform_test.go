@@ -10,6 +10,7 @@ import (
 	"github.com/dimflow/dimflow/cdc/dim/storetest"
 	"github.com/dimflow/dimflow/internal/store/avatica"
 	"github.com/dimflow/dimflow/internal/testenv"
+	"github.com/dimflow/dimflow/internal/testenv/storerows"
 	"github.com/dimflow/dimflow/phoenix"
 )
 
@@ -38,5 +39,5 @@ func TestAVersion1TableOpens(t *testing.T) {
 	s := newSchema(testenv.Phoenix(t))
 	store := s.open(t, phoenix.Config{Timeout: patience})
 	s.exec(t, "CREATE SCHEMA IF NOT EXISTS $")
-	opensVersion1(t, store, "phoenix", func(statement string) { s.exec(t, statement) })
+	storerows.OpensVersion1(t, store, "phoenix", func(statement string) { s.exec(t, statement) })
 }

@@ -19,6 +19,7 @@ import (
 	"github.com/dimflow/dimflow/cdc/dim"
 	"github.com/dimflow/dimflow/internal/store/hbase"
 	"github.com/dimflow/dimflow/internal/testenv"
+	"github.com/dimflow/dimflow/internal/testenv/storerows"
 	"github.com/dimflow/dimflow/phoenix"
 )
 
@@ -108,7 +109,7 @@ func (i items) noQueryServer(t *testing.T) {
 		g.requests()
 		_, err := store.Apply(ctx, i.writes(t, 3, "a"))
 		require.NoError(t, err)
-		assert.Len(t, mustFind(t, store, "ITEMS", "ID", t.Name()+"0", t.Name()+"2", "nobody"), 2)
+		assert.Len(t, storerows.Find(t, store, "ITEMS", "ID", t.Name()+"0", t.Name()+"2", "nobody"), 2)
 	}
 	assert.Empty(t, g.requests())
 }
@@ -154,9 +155,9 @@ func (i items) bothWaysByTurns(t *testing.T) {
 	require.NoError(t, err)
 	for n, store := range []dim.Store{unstamped, behind, ahead, i.store, behind, behind, unstamped, ahead, unstamped, ahead, i.store} {
 		w := i.row(t, "1", strings.Repeat("n", n+1))
-		mustApply(t, store, dim.Write{Row: w.Row, Delete: true})
+		storerows.Apply(t, store, dim.Write{Row: w.Row, Delete: true})
 		require.Empty(t, i.stored(t), n)
-		mustApply(t, store, w)
+		storerows.Apply(t, store, w)
 		require.Equal(t, []string{strings.Repeat("n", n+1)}, i.stored(t))
 	}
 }
@@ -166,7 +167,7 @@ func (i items) pinnedDirect(t *testing.T) {
 	ctx := dim.WithFence(t.Context(), &dim.Fence{Shares: []string{"repair"}, Pinned: true})
 	_, err := repairer.Apply(ctx, nil)
 	require.NoError(t, err)
-	mustApply(t, i.store, i.row(t, "2", "live"))
+	storerows.Apply(t, i.store, i.row(t, "2", "live"))
 	_, err = repairer.Apply(ctx, []dim.Write{i.row(t, "1", "repaired"), i.row(t, "2", "repaired")})
 	require.NoError(t, err)
 	assert.Equal(t, []string{"repaired", "live"}, i.stored(t))
@@ -176,23 +177,23 @@ func (i items) deleteFromTheFuture(t *testing.T) {
 	_, err := i.cluster(t).Mutate(t.Context(), i.name+":ITEMS", time.Now().Add(2*time.Second).UnixMilli(), []string{t.Name() + "1"},
 		func(_ int, m *hbase.Mutation) { m.DeleteRow() })
 	require.NoError(t, err)
-	mustApply(t, i.direct().open(t, phoenix.Config{Timeout: patience}), i.row(t, "1", "new"))
+	storerows.Apply(t, i.direct().open(t, phoenix.Config{Timeout: patience}), i.row(t, "1", "new"))
 	assert.Equal(t, []string{"new"}, i.stored(t))
 }
 
 // ddlUnderADirectStore changes what the cells mean, which HBase would never tell.
 func (i items) ddlUnderADirectStore(t *testing.T) {
 	writer, reader := i.direct().open(t, phoenix.Config{Timeout: patience}), i.direct().open(t, phoenix.Config{Timeout: patience})
-	layout := mustDefine(t, writer, dim.Table{Name: "CHANGING", Columns: []string{"ID", "A", "B"}, Key: []string{"ID"}})
+	layout := storerows.Define(t, writer, dim.Table{Name: "CHANGING", Columns: []string{"ID", "A", "B"}, Key: []string{"ID"}})
 	for _, ddl := range [][]string{
 		nil,
 		{"DROP TABLE $.CHANGING", "CREATE TABLE $.CHANGING (ID VARCHAR PRIMARY KEY, B VARCHAR, A VARCHAR) SALT_BUCKETS=2"},
 		{"ALTER TABLE $.CHANGING DROP COLUMN A", "ALTER TABLE $.CHANGING ADD A VARCHAR"},
 	} {
 		i.exec(t, ddl...)
-		mustApply(t, writer, upsertOf(layout, "1", "a", "b"))
-		assert.Equal(t, []string{"1|a|b"}, textsOf(scanAll(t, i.store, "CHANGING", 10), "ID", "A", "B"), ddl)
-		assert.Equal(t, []string{"1|a|b"}, textsOf(mustFind(t, reader, "CHANGING", "ID", "1"), "ID", "A", "B"), ddl)
+		storerows.Apply(t, writer, storerows.Upsert(layout, "1", "a", "b"))
+		assert.Equal(t, []string{"1|a|b"}, storerows.Texts(storerows.Scan(t, i.store, "CHANGING", 10), "ID", "A", "B"), ddl)
+		assert.Equal(t, []string{"1|a|b"}, storerows.Texts(storerows.Find(t, reader, "CHANGING", "ID", "1"), "ID", "A", "B"), ddl)
 	}
 }
 
@@ -210,7 +211,7 @@ func TestAnIndexThatADirectWriteMissedIsRebuilt(t *testing.T) {
 	var log journal
 	running := i.direct().open(t, log.config())
 	phoenix.KeepQuiet(running)
-	mustApply(t, running, i.row(t, "1", "before"), i.row(t, "2", "deleted"))
+	storerows.Apply(t, running, i.row(t, "1", "before"), i.row(t, "2", "deleted"))
 
 	dying, snare := i.throughSnare(t, phoenix.Config{Timeout: patience})
 	phoenix.KeepQuiet(dying)
@@ -220,10 +221,10 @@ func TestAnIndexThatADirectWriteMissedIsRebuilt(t *testing.T) {
 		return link.Write(cells)
 	}
 	snare.word.Store(new("missed"))
-	mustApply(t, dying, i.row(t, "1", "missed"), dim.Write{Row: i.row(t, "2", "").Row, Delete: true})
+	storerows.Apply(t, dying, i.row(t, "1", "missed"), dim.Write{Row: i.row(t, "2", "").Row, Delete: true})
 	require.Equal(t, []string{"before", "deleted"}, indexed(), "the index is stale")
 
-	mustApply(t, running, i.row(t, "3", "next"))
+	storerows.Apply(t, running, i.row(t, "3", "next"))
 	assert.Contains(t, log.String(), `table=ITEMS because="it has an index"`)
 	require.Contains(t, indexed(), "next", "the very next write keeps the index")
 

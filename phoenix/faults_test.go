@@ -16,10 +16,11 @@ import (
 	"github.com/dimflow/dimflow/cdc"
 	"github.com/dimflow/dimflow/cdc/dim"
 	"github.com/dimflow/dimflow/internal/testenv"
+	"github.com/dimflow/dimflow/internal/testenv/storerows"
 	"github.com/dimflow/dimflow/phoenix"
 )
 
-// items is a schema with the table itemsTable, which its tests share.
+// items is a schema with the table storerows.Items, which its tests share.
 type items struct {
 	schema
 	layout *cdc.Table
@@ -28,20 +29,20 @@ type items struct {
 
 func newItems(t *testing.T, s schema) items {
 	store := s.open(t, phoenix.Config{Timeout: patience})
-	return items{schema: s, layout: mustDefine(t, store, itemsTable), store: store}
+	return items{schema: s, layout: storerows.Define(t, store, storerows.Items), store: store}
 }
 
 // writes returns n rows whose ids start with the test's name.
 func (i items) writes(t *testing.T, n int, name string) (writes []dim.Write) {
 	for k := range n {
-		writes = append(writes, upsertOf(i.layout, name, t.Name()+strconv.Itoa(k), t.Name()))
+		writes = append(writes, storerows.Upsert(i.layout, name, t.Name()+strconv.Itoa(k), t.Name()))
 	}
 	return writes
 }
 
 // stored returns the names in the test's rows.
 func (i items) stored(t *testing.T) []string {
-	return textsOf(mustFind(t, i.store, "ITEMS", "NOTE", t.Name()), "NAME")
+	return storerows.Texts(storerows.Find(t, i.store, "ITEMS", "NOTE", t.Name()), "NAME")
 }
 
 func (i items) throughGateway(t *testing.T, config phoenix.Config) (*phoenix.Store, *gateway) {
@@ -67,7 +68,7 @@ func TestFaults(t *testing.T) {
 
 func (i items) orderOfRequests(t *testing.T) {
 	store, g := i.throughGateway(t, phoenix.Config{Timeout: patience})
-	mustApply(t, store, i.writes(t, 1, "a")...)
+	storerows.Apply(t, store, i.writes(t, 1, "a")...)
 	stamped := i.takesStamps(t)
 	var seen []string
 	awaitClose := func() {
@@ -78,14 +79,14 @@ func (i items) orderOfRequests(t *testing.T) {
 	}
 	awaitClose()
 	seen = nil
-	mustApply(t, store, append(i.writes(t, 3, "b"), deleteOf(i.layout, absentWord, "nobody"))...)
+	storerows.Apply(t, store, append(i.writes(t, 3, "b"), storerows.Delete(i.layout, storerows.Absent, "nobody"))...)
 	awaitClose()
 	want := "Prepare ExecuteBatch CloseStatement Prepare ExecuteBatch CloseStatement Commit"
 	if stamped { // As many requests up to the commit, and the caller waits for no more.
 		want = "OpenConnection Prepare ExecuteBatch CloseStatement Prepare ExecuteBatch Commit CloseStatement CloseConnection"
 	}
 	assert.Equal(t, want, strings.Join(seen, " "))
-	mustFind(t, store, "ITEMS", "ID", "nobody")
+	storerows.Find(t, store, "ITEMS", "ID", "nobody")
 	assert.Equal(t, []string{"Prepare", "Execute", "CloseStatement"}, g.requests())
 	require.NoError(t, store.Close())
 	assert.Equal(t, []string{"CloseConnection"}, g.requests())
@@ -102,13 +103,13 @@ func (i items) lostAnswers(t *testing.T) {
 			assert.Empty(t, i.stored(t), request)
 			assert.Zero(t, store.Stats().Unsettled, request)
 		}
-		mustFind(t, store, "ITEMS", "ID", "nobody")
+		storerows.Find(t, store, "ITEMS", "ID", "nobody")
 		if request == "OpenConnection" {
 			store, g = i.throughGateway(t, phoenix.Config{Timeout: patience, SettleTime: time.Millisecond})
 		}
 	}
 	assert.EqualValues(t, 1, store.Stats().Unsettled)
-	mustApply(t, store, i.writes(t, 2, "last")...)
+	storerows.Apply(t, store, i.writes(t, 2, "last")...)
 	assert.Equal(t, []string{"last", "last"}, i.stored(t))
 }
 
@@ -117,7 +118,7 @@ func (i items) login(t *testing.T) {
 	g := newGateway(t, i.server)
 	address := g.serve()
 	address.User = url.UserPassword("ann", "opensesame")
-	mustApply(t, i.at(address).open(t, phoenix.Config{Timeout: patience}), i.writes(t, 1, "a")...)
+	storerows.Apply(t, i.at(address).open(t, phoenix.Config{Timeout: patience}), i.writes(t, 1, "a")...)
 	assert.Regexp(t, "(?s)user..ann", string(g.requestWith("OpenConnection")))
 	assert.Regexp(t, "(?s)password..opensesame", string(g.requestWith("OpenConnection")))
 }
@@ -183,22 +184,22 @@ func avaticaError(message string) string {
 
 func (i items) lostFetch(t *testing.T) {
 	store, g := i.throughGateway(t, phoenix.Config{Timeout: patience})
-	mustApply(t, store, i.writes(t, 240, "a")...)
+	storerows.Apply(t, store, i.writes(t, 240, "a")...)
 	g.once("Fetch", loseAnswer)
 	rows, err := store.Find(t.Context(), "ITEMS", []string{"NOTE"}, [][]string{{t.Name()}})
 	assert.Empty(t, rows)
 	assert.True(t, cdc.IsRetryable(err), err)
-	assert.Len(t, mustFind(t, store, "ITEMS", "NOTE", t.Name()), 240)
+	assert.Len(t, storerows.Find(t, store, "ITEMS", "NOTE", t.Name()), 240)
 }
 
 func (i items) cancelled(t *testing.T) {
 	store, g := i.throughGateway(t, phoenix.Config{Timeout: patience})
 	ctx, cancel := context.WithCancel(t.Context())
-	mustFind(t, store, "ITEMS", "ID", "nobody")
+	storerows.Find(t, store, "ITEMS", "ID", "nobody")
 	g.before("ExecuteBatch", cancel)
 	_, err := store.Apply(ctx, i.writes(t, 2, "dropped"))
 	assert.ErrorIs(t, err, context.Canceled)
-	mustApply(t, store, deleteOf(i.layout, absentWord, "nobody"))
+	storerows.Apply(t, store, storerows.Delete(i.layout, storerows.Absent, "nobody"))
 	assert.Empty(t, i.stored(t), "the next commit does not carry the rows of the cancelled one")
 
 	ctx, cancel = context.WithCancel(t.Context())
@@ -212,7 +213,7 @@ func (i items) callersPool(t *testing.T) {
 	db := i.db(t)
 	store, err := phoenix.NewStore(db, phoenix.Config{Schema: i.name, Timeout: patience})
 	require.NoError(t, err)
-	mustApply(t, store, i.writes(t, 1, "a")...)
+	storerows.Apply(t, store, i.writes(t, 1, "a")...)
 	require.NoError(t, store.Close())
 
 	_, err = db.ExecContext(t.Context(), i.sql("UPSERT INTO $.ITEMS (ID, NAME) VALUES (?, ?)"), t.Name()+"0")
@@ -224,7 +225,7 @@ func (i items) callersPool(t *testing.T) {
 
 func (i items) split(t *testing.T) {
 	store := i.open(t, phoenix.Config{Timeout: patience, Writers: 3, CommitRows: 200})
-	mustApply(t, store, i.writes(t, 1000, "a")...)
+	storerows.Apply(t, store, i.writes(t, 1000, "a")...)
 	stats := store.Stats()
 	assert.EqualValues(t, 1000, stats.Upserts)
 	assert.EqualValues(t, 6, stats.Commits)
@@ -237,8 +238,8 @@ func (i items) deleteThenUpsert(t *testing.T) {
 	require.NoError(t, err)
 	row := i.writes(t, 1, "a")[0]
 	for _, store := range slices.Repeat([]dim.Store{plain, i.store}, 10) {
-		mustApply(t, store, dim.Write{Row: row.Row, Delete: true})
-		mustApply(t, store, row)
-		require.Len(t, mustFind(t, i.store, "ITEMS", "ID", row.Row.Get("ID").String()), 1)
+		storerows.Apply(t, store, dim.Write{Row: row.Row, Delete: true})
+		storerows.Apply(t, store, row)
+		require.Len(t, storerows.Find(t, i.store, "ITEMS", "ID", row.Row.Get("ID").String()), 1)
 	}
 }

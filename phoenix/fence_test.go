@@ -19,6 +19,7 @@ import (
 	"github.com/dimflow/dimflow/internal/store/avatica"
 	"github.com/dimflow/dimflow/internal/store/ledgertable"
 	"github.com/dimflow/dimflow/internal/testenv"
+	"github.com/dimflow/dimflow/internal/testenv/storerows"
 	"github.com/dimflow/dimflow/phoenix"
 )
 
@@ -45,7 +46,7 @@ func (g *gateway) hold(name string) (land func()) {
 }
 
 func (i items) row(t *testing.T, id, name string) dim.Write {
-	return upsertOf(i.layout, name, t.Name()+id, t.Name())
+	return storerows.Upsert(i.layout, name, t.Name()+id, t.Name())
 }
 
 func (i items) change(t *testing.T, id, name string) cdc.Change {
@@ -138,7 +139,7 @@ func (i items) retryOfALateCommit(t *testing.T) {
 	land := g.hold("Commit")
 	_, err := store.Apply(t.Context(), []dim.Write{i.row(t, "1", "old"), i.row(t, "2", "old"), {Row: i.row(t, "3", "").Row, Delete: true}})
 	require.True(t, cdc.IsRetryable(err), err)
-	mustApply(t, store, i.row(t, "1", "new"), dim.Write{Row: i.row(t, "2", "").Row, Delete: true}, i.row(t, "3", "new"))
+	storerows.Apply(t, store, i.row(t, "1", "new"), dim.Write{Row: i.row(t, "2", "").Row, Delete: true}, i.row(t, "3", "new"))
 	land()
 	assert.Equal(t, []string{"new", "new"}, i.stored(t))
 }
@@ -179,7 +180,7 @@ func (i items) sharedStamp(t *testing.T) {
 		phoenix.ShareNow(store)
 	}
 	share()
-	for _, name := range []string{"b", "a", nullWord} {
+	for _, name := range []string{"b", "a", storerows.Null} {
 		assert.False(t, apply(i.row(t, "1", name)), name)
 		assert.Equal(t, []string{name}, i.stored(t))
 	}
@@ -211,10 +212,10 @@ func (i items) busyStream(t *testing.T) {
 	ctx, _ := newFence(t)
 	random := rand.New(rand.NewPCG(5, 6))
 	for n := range 60 {
-		name := []string{nullWord, "", strconv.Itoa(n), strconv.Itoa(n)}[random.IntN(4)]
+		name := []string{storerows.Null, "", strconv.Itoa(n), strconv.Itoa(n)}[random.IntN(4)]
 		_, err := store.Apply(ctx, []dim.Write{{Row: i.row(t, "1", name).Row, Delete: name == ""}})
 		require.NoError(t, err)
-		require.Equal(t, name, strings.Join(textsOf(mustFind(t, i.store, "ITEMS", "ID", t.Name()+"1"), "NAME"), ""), "write %d", n)
+		require.Equal(t, name, strings.Join(storerows.Texts(storerows.Find(t, i.store, "ITEMS", "ID", t.Name()+"1"), "NAME"), ""), "write %d", n)
 	}
 	require.NoError(t, store.Close())
 	i.exec(t, "UPSERT INTO $.ITEMS (ID, NAME, NOTE) VALUES ('"+t.Name()+"1', 'java', '"+t.Name()+"')")
@@ -232,20 +233,20 @@ func (i items) ownTablesByTurns(t *testing.T) {
 	ctx, _ = newFence(t)
 	_, err = busy.Apply(ctx, []dim.Write{ledgertable.Put("revision", "1")})
 	require.NoError(t, err)
-	mustApply(t, other, ledgertable.Put("revision", "2"))
-	assert.Equal(t, []string{"2"}, textsOf(mustFind(t, other, ledgertable.Table.Name, "ID", "revision"), "ENTRY"))
+	storerows.Apply(t, other, ledgertable.Put("revision", "2"))
+	assert.Equal(t, []string{"2"}, storerows.Texts(storerows.Find(t, other, ledgertable.Table.Name, "ID", "revision"), "ENTRY"))
 }
 
 func (i items) pinned(t *testing.T) {
 	repairer, g := i.throughGateway(t, phoenix.Config{Timeout: patience})
-	mustApply(t, repairer, i.row(t, "1", "wrong"), i.row(t, "2", "wrong"))
+	storerows.Apply(t, repairer, i.row(t, "1", "wrong"), i.row(t, "2", "wrong"))
 	ctx := dim.WithFence(t.Context(), &dim.Fence{Shares: []string{"repair"}, Pinned: true})
 	g.requests()
 	_, err := repairer.Apply(ctx, nil)
 	require.NoError(t, err)
 	assert.NotContains(t, g.requests(), "Prepare", "raising it asks nothing of the server")
 
-	mustApply(t, i.open(t, phoenix.Config{Timeout: patience}), i.row(t, "2", "live"))
+	storerows.Apply(t, i.open(t, phoenix.Config{Timeout: patience}), i.row(t, "2", "live"))
 	_, err = repairer.Apply(ctx, []dim.Write{i.row(t, "1", "repaired"), i.row(t, "2", "repaired")})
 	require.NoError(t, err)
 	assert.Equal(t, []string{"repaired", "live"}, i.stored(t))
@@ -259,17 +260,17 @@ func (i items) wrongClocks(t *testing.T) {
 	plain, err := phoenix.NewStore(i.db(t), phoenix.Config{Schema: i.name, Timeout: patience})
 	require.NoError(t, err)
 	for n, store := range []dim.Store{plain, behind, ahead, behind, plain, ahead, plain} {
-		mustApply(t, store, i.row(t, "1", strconv.Itoa(n)))
+		storerows.Apply(t, store, i.row(t, "1", strconv.Itoa(n)))
 		require.Equal(t, []string{strconv.Itoa(n)}, i.stored(t))
 	}
 }
 
 func (i items) lateTruncate(t *testing.T) {
 	store, g := i.throughGateway(t, phoenix.Config{Timeout: patience, SettleTime: time.Hour})
-	mustApply(t, store, i.row(t, "1", "old"), i.row(t, "2", "old"))
+	storerows.Apply(t, store, i.row(t, "1", "old"), i.row(t, "2", "old"))
 	land := g.hold("DELETE FROM")
 	require.True(t, cdc.IsRetryable(store.Truncate(t.Context(), "ITEMS")))
-	mustApply(t, store, i.row(t, "2", "new"), i.row(t, "3", "new"))
+	storerows.Apply(t, store, i.row(t, "2", "new"), i.row(t, "3", "new"))
 	land()
 	assert.Equal(t, []string{"new", "new"}, i.stored(t))
 }
@@ -286,7 +287,7 @@ func (i items) rowsFromTheFuture(t *testing.T) {
 	writeAhead(time.Second, "1")
 	writeAhead(3*time.Second, "2")
 	writeAhead(time.Second, "3")
-	mustApply(t, i.open(t, phoenix.Config{Timeout: patience}), i.row(t, "1", "new"), i.row(t, "2", "new"), i.row(t, "3", "new"))
+	storerows.Apply(t, i.open(t, phoenix.Config{Timeout: patience}), i.row(t, "1", "new"), i.row(t, "2", "new"), i.row(t, "3", "new"))
 	assert.Equal(t, []string{"new", "new", "new"}, i.stored(t))
 
 	writeAhead(time.Hour, "1")
@@ -299,7 +300,7 @@ func TestATableThatGainsAnIndex(t *testing.T) {
 	t.Parallel()
 	i := newItems(t, newSchema(testenv.Phoenix(t)))
 	running, _ := i.throughGateway(t, phoenix.Config{Timeout: patience})
-	mustApply(t, running, i.row(t, "0", "before"))
+	storerows.Apply(t, running, i.row(t, "0", "before"))
 	i.exec(t, "CREATE INDEX BY_NOTE ON $.ITEMS (NOTE)")
 	var damaged []string
 	for range 2 {
@@ -319,7 +320,7 @@ func TestATableThatGainsAnIndex(t *testing.T) {
 	})
 	t.Run("Find uses it", func(t *testing.T) {
 		store, g := i.throughGateway(t, phoenix.Config{Timeout: patience})
-		assert.Len(t, mustFind(t, store, "ITEMS", "NOTE", "TestATableThatGainsAnIndex"), 1)
+		assert.Len(t, storerows.Find(t, store, "ITEMS", "NOTE", "TestATableThatGainsAnIndex"), 1)
 		search := g.statementWith(`"NOTE" IN`)
 		var plan string
 		require.NoError(t, i.db(t).QueryRowContext(t.Context(), "EXPLAIN "+strings.Replace(search, "?", "'a'", 1)).Scan(&plan, new(any), new(any), new(any)))

@@ -17,6 +17,7 @@ import (
 	"github.com/dimflow/dimflow/cdc/dim"
 	"github.com/dimflow/dimflow/internal/store/hbase"
 	"github.com/dimflow/dimflow/internal/testenv"
+	"github.com/dimflow/dimflow/internal/testenv/storerows"
 	"github.com/dimflow/dimflow/phoenix"
 )
 
@@ -78,7 +79,7 @@ func TestLayouts(t *testing.T) {
 		store := in.open(t, phoenix.Config{Timeout: patience})
 		stored, err := store.Describe(t.Context(), name)
 		require.NoError(t, err)
-		for _, row := range textsOf(scanAll(t, store, name, 1000), stored.Columns...) {
+		for _, row := range storerows.Texts(storerows.Scan(t, store, name, 1000), stored.Columns...) {
 			want = append(want, in.qualified(name)+" "+base64.StdEncoding.EncodeToString([]byte(row)))
 		}
 	}
@@ -105,13 +106,13 @@ func (s schema) writtenEitherWay(name, definition, inHBase string) func(*testing
 			require.NoError(t, store.Truncate(t.Context(), name))
 			require.Empty(t, s.cells(t, inHBase))
 			for _, writes := range history {
-				mustApply(t, store, writes...)
+				storerows.Apply(t, store, writes...)
 			}
-			rows[way], cells[way] = textsOf(scanAll(t, bySQL, name, 1000), table.Columns...), s.cells(t, inHBase)
+			rows[way], cells[way] = storerows.Texts(storerows.Scan(t, bySQL, name, 1000), table.Columns...), s.cells(t, inHBase)
 			for _, reader := range []dim.Store{bySQL, direct} {
 				found, err := reader.Find(t.Context(), name, table.Key, keys)
 				require.NoError(t, err)
-				assert.ElementsMatch(t, rows[way], textsOf(found, table.Columns...))
+				assert.ElementsMatch(t, rows[way], storerows.Texts(found, table.Columns...))
 			}
 		}
 		assert.Greater(t, len(rows[0]), len(keys)/2)
@@ -119,13 +120,13 @@ func (s schema) writtenEitherWay(name, definition, inHBase string) func(*testing
 		assert.Equal(t, cells[0], cells[1])
 		assert.Contains(t, log.String(), `straight to HBase" table=`+name)
 
-		by, key := slices.Clone(table.Key), dim.Key(scanAll(t, bySQL, name, 1000)[0])
+		by, key := slices.Clone(table.Key), dim.Key(storerows.Scan(t, bySQL, name, 1000)[0])
 		slices.Reverse(by)
 		slices.Reverse(key)
 		empty, long := make([]string, len(key)), slices.Repeat([]string{strings.Repeat("k", 40_000)}, len(key))
 		found, err := direct.Find(t.Context(), name, by, [][]string{key, empty, long})
 		require.NoError(t, err)
-		assert.Equal(t, rows[0][:1], textsOf(found, table.Columns...), "the key's columns come in any order")
+		assert.Equal(t, rows[0][:1], storerows.Texts(found, table.Columns...), "the key's columns come in any order")
 	}
 }
 
@@ -193,7 +194,7 @@ func TestTablesThatGoThroughTheQueryServer(t *testing.T) {
 		tests[test.name] = func(t *testing.T) {
 			s.exec(t, "CREATE TABLE $."+test.name+test.definition, "UPSERT INTO $."+test.name+" (ID, A) VALUES ('1', 'a')")
 			var log journal
-			assert.Equal(t, []string{test.want}, textsOf(mustFind(t, s.direct().open(t, log.config()), test.name, "ID", "1"), "A", "B"))
+			assert.Equal(t, []string{test.want}, storerows.Texts(storerows.Find(t, s.direct().open(t, log.config()), test.name, "ID", "1"), "A", "B"))
 			assert.Regexp(t, `through the Query Server" table=`+test.name+" because=.*"+test.because, log.String())
 		}
 	}
@@ -202,7 +203,7 @@ func TestTablesThatGoThroughTheQueryServer(t *testing.T) {
 		var log journal
 		store := s.direct().open(t, log.config())
 		base := dim.Table{Name: "BASE", Columns: []string{"ID", "A"}, Key: []string{"ID"}}.Layout()
-		mustApply(t, store, upsertOf(base, "1", "in"), upsertOf(base, "2", "out"))
+		storerows.Apply(t, store, storerows.Upsert(base, "1", "in"), storerows.Upsert(base, "2", "out"))
 		rows, err := store.Query(t.Context(), s.sql("SELECT ID FROM $.PART"))
 		require.NoError(t, err)
 		assert.Equal(t, []map[string]any{{"ID": "1"}}, rows)

@@ -13,6 +13,7 @@ import (
 	"github.com/dimflow/dimflow/cdc"
 	"github.com/dimflow/dimflow/cdc/dim"
 	"github.com/dimflow/dimflow/internal/testenv"
+	"github.com/dimflow/dimflow/internal/testenv/storerows"
 	"github.com/dimflow/dimflow/phoenix"
 )
 
@@ -32,7 +33,7 @@ func (i items) privateQueryServer(t *testing.T) {
 	})
 	t.Run("auto-commit is on", func(t *testing.T) {
 		store, g := i.throughGateway(t, phoenix.Config{Timeout: patience})
-		applyUntilDone(t, store, []dim.Write{deleteOf(i.layout, absentWord, "nobody")})
+		applyUntilDone(t, store, []dim.Write{storerows.Delete(i.layout, storerows.Absent, "nobody")})
 		persist(t, func() error {
 			g.once("Commit", answerWith(http.StatusNotFound, ""))
 			_, err := store.Apply(t.Context(), i.writes(t, 2, "a"))
@@ -46,10 +47,10 @@ func (i items) privateQueryServer(t *testing.T) {
 	t.Run("column added through another server", func(t *testing.T) {
 		store := i.open(t, phoenix.Config{Timeout: patience})
 		table := dim.Table{Name: "SHARED", Columns: []string{"ID", "A"}, Key: []string{"ID"}, Options: "UPDATE_CACHE_FREQUENCY=3600000"}
-		applyUntilDone(t, store, []dim.Write{upsertOf(mustDefine(t, i.store, table), "1", "a")})
+		applyUntilDone(t, store, []dim.Write{storerows.Upsert(storerows.Define(t, i.store, table), "1", "a")})
 		table.Columns = []string{"ID", "B"}
-		applyUntilDone(t, store, []dim.Write{upsertOf(mustDefine(t, i.store, table), "1", "b")})
-		assert.Equal(t, []string{"a|b"}, textsOf(mustFind(t, i.store, "SHARED", "ID", "1"), "A", "B"))
+		applyUntilDone(t, store, []dim.Write{storerows.Upsert(storerows.Define(t, i.store, table), "1", "b")})
+		assert.Equal(t, []string{"a|b"}, storerows.Texts(storerows.Find(t, i.store, "SHARED", "ID", "1"), "A", "B"))
 	})
 	expiries := map[string]func(*testing.T){}
 	expiries["batch"] = func(t *testing.T) {
@@ -64,7 +65,7 @@ func (i items) privateQueryServer(t *testing.T) {
 	}
 	for _, request := range []string{"Execute", "Fetch"} {
 		expiries[request] = func(t *testing.T) {
-			mustApply(t, i.store, i.writes(t, 150, "a")...)
+			storerows.Apply(t, i.store, i.writes(t, 150, "a")...)
 			store, g := i.throughGateway(t, phoenix.Config{Timeout: patience})
 			g.before(request, func() { time.Sleep(pastExpiry) })
 			var rows []map[string]any
@@ -79,7 +80,7 @@ func (i items) privateQueryServer(t *testing.T) {
 	inParallel(t, "expired statement", expiries)
 	t.Run("restart before the commit", func(t *testing.T) {
 		store, g := i.throughGateway(t, phoenix.Config{Timeout: patience})
-		applyUntilDone(t, store, []dim.Write{deleteOf(i.layout, absentWord, "nobody")})
+		applyUntilDone(t, store, []dim.Write{storerows.Delete(i.layout, storerows.Absent, "nobody")})
 		reached, restarted := make(chan struct{}), make(chan struct{})
 		g.before("Commit", func() { close(reached); <-restarted })
 		failed := make(chan error)
@@ -126,7 +127,7 @@ func TestWithoutNamespaceMapping(t *testing.T) {
 	t.Parallel()
 	servers := testenv.Private(t, "HBASE_PROPERTIES=phoenix.schema.isNamespaceMappingEnabled=false", quickStart).Start("hbase", "queryserver")
 	s := newSchema(servers.URL("queryserver"))
-	plan, err := s.open(t, phoenix.Config{Timeout: patience}).Plan(t.Context(), itemsTable)
+	plan, err := s.open(t, phoenix.Config{Timeout: patience}).Plan(t.Context(), storerows.Items)
 	require.NoError(t, err)
 	assert.Len(t, plan, 1, "there are no schemas to create")
 	conform(t, s)

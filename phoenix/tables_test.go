@@ -14,6 +14,7 @@ import (
 	"github.com/dimflow/dimflow/cdc"
 	"github.com/dimflow/dimflow/cdc/dim"
 	"github.com/dimflow/dimflow/internal/testenv"
+	"github.com/dimflow/dimflow/internal/testenv/storerows"
 	"github.com/dimflow/dimflow/phoenix"
 )
 
@@ -37,20 +38,20 @@ func TestTables(t *testing.T) {
 func (e existing) madeByJava(t *testing.T) {
 	e.exec(t, "create table if not exists $.dim_base_source(id varchar primary key, source_site varchar) SALT_BUCKETS=2",
 		"upsert into $.dim_base_source(id, source_site) values('1', 'null')")
-	layout := mustDefine(t, e.store, dim.Table{
+	layout := storerows.Define(t, e.store, dim.Table{
 		Name: "DIM_BASE_SOURCE", Columns: []string{"SOURCE_SITE", "ID"}, Key: []string{"ID"}, Options: "not read, as the table exists",
 	})
-	mustApply(t, e.store, upsertOf(layout, "百度", "2"))
-	assert.Equal(t, []string{"1|null", "2|百度"}, textsOf(scanAll(t, e.store, "dim_base_source", 1), "ID", "SOURCE_SITE"))
+	storerows.Apply(t, e.store, storerows.Upsert(layout, "百度", "2"))
+	assert.Equal(t, []string{"1|null", "2|百度"}, storerows.Texts(storerows.Scan(t, e.store, "dim_base_source", 1), "ID", "SOURCE_SITE"))
 	rows, err := e.store.Query(t.Context(), e.sql("select * from $.dim_base_source where id = '2'"))
 	require.NoError(t, err)
 	assert.Equal(t, []map[string]any{{"ID": "2", "SOURCE_SITE": "百度"}}, rows)
 
 	// On Phoenix 5.0 this is the lock of a process that died long ago in an ALTER.
 	e.exec(t, "CREATE SEQUENCE $.DIM_BASE_SOURCE_ALTERING START WITH 1")
-	layout = mustDefine(t, e.store, dim.Table{Name: "DIM_BASE_SOURCE", Columns: []string{"ID", "URL"}, Key: []string{"ID"}})
-	mustApply(t, e.store, upsertOf(layout, "1", "u"))
-	assert.Equal(t, []string{"null|u"}, textsOf(mustFind(t, e.store, "DIM_BASE_SOURCE", "ID", "1"), "SOURCE_SITE", "URL"))
+	layout = storerows.Define(t, e.store, dim.Table{Name: "DIM_BASE_SOURCE", Columns: []string{"ID", "URL"}, Key: []string{"ID"}})
+	storerows.Apply(t, e.store, storerows.Upsert(layout, "1", "u"))
+	assert.Equal(t, []string{"null|u"}, storerows.Texts(storerows.Find(t, e.store, "DIM_BASE_SOURCE", "ID", "1"), "SOURCE_SITE", "URL"))
 }
 
 func (e existing) typed(t *testing.T) {
@@ -65,16 +66,16 @@ func (e existing) typed(t *testing.T) {
 	assert.Equal(t, []string{
 		"-1|b" + strings.Repeat("|<null>", 13),
 		id + `|a|-5|7|1000|1.1|2.5|true|1985-01-02 08:00:01|2022-02-21 08:00:01.12|aGk=|ab|["x","y"]|l|far`,
-	}, textsOf(scanAll(t, e.store, "typed", 1), columns...))
+	}, storerows.Texts(storerows.Scan(t, e.store, "typed", 1), columns...))
 
 	for column, value := range map[string]string{
 		"ID": id, "SMALL": "-5", "U": "7", "PRICE": "1000", "OK": "true", "BORN": "1985-01-02 08:00:01", "AT": "2022-02-21 08:00:01.12",
 		"C": "ab", "LOWER": "l", "FAR": "far",
 	} {
-		found := mustFind(t, e.store, "TYPED", column, value, "01", "-7", "1) OR (1=1", "99999999999999999999")
-		assert.Equal(t, []string{id}, textsOf(found, "ID"), column)
+		found := storerows.Find(t, e.store, "TYPED", column, value, "01", "-7", "1) OR (1=1", "99999999999999999999")
+		assert.Equal(t, []string{id}, storerows.Texts(found, "ID"), column)
 	}
-	assert.Empty(t, mustFind(t, e.store, "TYPED", "ID", "0"+id))
+	assert.Empty(t, storerows.Find(t, e.store, "TYPED", "ID", "0"+id))
 	rows, err := e.store.Find(t.Context(), "TYPED", []string{"CODE", "ID"}, [][]string{{"a", id}, {"b", "-1"}, {"a", "-1"}})
 	require.NoError(t, err)
 	assert.Len(t, rows, 2)
@@ -143,13 +144,13 @@ func (e existing) queryErrors(t *testing.T) {
 // badRows has the server refuse rows, without saying which.
 func (e existing) badRows(t *testing.T) {
 	e.exec(t, "CREATE TABLE $.NARROW (ID VARCHAR PRIMARY KEY, V VARCHAR(5))")
-	layout := mustDefine(t, e.store, dim.Table{Name: "NARROW", Columns: []string{"ID", "V"}, Key: []string{"ID"}})
+	layout := storerows.Define(t, e.store, dim.Table{Name: "NARROW", Columns: []string{"ID", "V"}, Key: []string{"ID"}})
 	writes := make([]dim.Write, 600)
 	for i := range writes {
-		writes[i] = upsertOf(layout, strconv.Itoa(i), "fits")
+		writes[i] = storerows.Upsert(layout, strconv.Itoa(i), "fits")
 	}
 	for _, i := range []int{0, 77, 599} {
-		writes[i] = upsertOf(layout, strconv.Itoa(i), "secret ERROR 1012 (42M03): too long")
+		writes[i] = storerows.Upsert(layout, strconv.Itoa(i), "secret ERROR 1012 (42M03): too long")
 	}
 	refused, err := e.store.Apply(t.Context(), writes)
 	require.NoError(t, err)
@@ -179,7 +180,7 @@ func (e existing) options(t *testing.T) {
 		assert.False(t, cdc.IsRetryable(err), err)
 	}
 	table.Options = `versions = 1 compression=gz, UPDATE_CACHE_FREQUENCY=1234, "hbase.hstore.blockingStoreFiles"='20' split on ('it''s')`
-	mustApply(t, e.store, upsertOf(mustDefine(t, e.store, table), "1", "v"))
+	storerows.Apply(t, e.store, storerows.Upsert(storerows.Define(t, e.store, table), "1", "v"))
 	rows, err := e.store.Query(t.Context(), `SELECT UPDATE_CACHE_FREQUENCY F FROM SYSTEM.CATALOG
 		WHERE TABLE_SCHEM = ? AND TABLE_NAME = ? AND COLUMN_NAME IS NULL AND COLUMN_FAMILY IS NULL`, e.name, table.Name)
 	require.NoError(t, err)
@@ -195,8 +196,8 @@ func (e existing) names(t *testing.T) {
 
 func (e existing) noSchema(t *testing.T) {
 	store := schema{server: e.server, name: "default"}.open(t, phoenix.Config{Timeout: patience})
-	layout := mustDefine(t, store, dim.Table{Name: e.name + "_KEYS", Columns: []string{"ID"}, Key: []string{"ID"}})
-	mustApply(t, store, upsertOf(layout, "1"))
+	layout := storerows.Define(t, store, dim.Table{Name: e.name + "_KEYS", Columns: []string{"ID"}, Key: []string{"ID"}})
+	storerows.Apply(t, store, storerows.Upsert(layout, "1"))
 	rows, err := store.Query(t.Context(), e.sql("SELECT * FROM $_KEYS"))
 	require.NoError(t, err)
 	assert.Len(t, rows, 1)
@@ -208,20 +209,20 @@ func (e existing) noSchema(t *testing.T) {
 func (i items) limits(t *testing.T) {
 	longest := strings.Repeat("k", 32_000)
 	for want, w := range map[string]dim.Write{
-		"is empty":       upsertOf(i.layout, "n", ""),
-		"key has 32001":  deleteOf(i.layout, "n", longest+"k"),
-		"zero byte":      upsertOf(dim.Table{Name: "PAIRS", Columns: []string{"B", "V", "A"}, Key: []string{"A", "B"}}.Layout(), "b\x00c", "v", "a"),
-		"NAME has 10485": upsertOf(i.layout, strings.Repeat("v", 10<<20-10), "1"),
+		"is empty":       storerows.Upsert(i.layout, "n", ""),
+		"key has 32001":  storerows.Delete(i.layout, "n", longest+"k"),
+		"zero byte":      storerows.Upsert(dim.Table{Name: "PAIRS", Columns: []string{"B", "V", "A"}, Key: []string{"A", "B"}}.Layout(), "b\x00c", "v", "a"),
+		"NAME has 10485": storerows.Upsert(i.layout, strings.Repeat("v", 10<<20-10), "1"),
 	} {
 		assert.ErrorContains(t, i.store.Check(w), want)
 	}
 	largest := strings.Repeat("v", 10<<20-1<<10-len(longest))
-	mustApply(t, i.store, upsertOf(i.layout, largest, longest), upsertOf(i.layout, "n", "a\x00b"))
-	rows := mustFind(t, i.store, "ITEMS", "ID", longest, "a\x00b")
+	storerows.Apply(t, i.store, storerows.Upsert(i.layout, largest, longest), storerows.Upsert(i.layout, "n", "a\x00b"))
+	rows := storerows.Find(t, i.store, "ITEMS", "ID", longest, "a\x00b")
 	require.Len(t, rows, 2)
 	assert.Equal(t, len(largest)+1, len(rows[0].Get("NAME").String())+len(rows[1].Get("NAME").String()))
-	mustApply(t, i.store, deleteOf(i.layout, absentWord, longest))
-	assert.Empty(t, mustFind(t, i.store, "ITEMS", "ID", longest))
+	storerows.Apply(t, i.store, storerows.Delete(i.layout, storerows.Absent, longest))
+	assert.Empty(t, storerows.Find(t, i.store, "ITEMS", "ID", longest))
 }
 
 // TestDefineManyAtOnce starts as a job does, twice over, where there is no schema yet.
@@ -232,7 +233,7 @@ func TestDefineManyAtOnce(t *testing.T) {
 	tests := map[string]func(*testing.T){}
 	for i := range 28 {
 		tests[strconv.Itoa(i)] = func(t *testing.T) {
-			mustDefine(t, stores[i%2], dim.Table{Name: fmt.Sprint("T", i/2), Columns: []string{"ID", "V"}, Key: []string{"ID"}})
+			storerows.Define(t, stores[i%2], dim.Table{Name: fmt.Sprint("T", i/2), Columns: []string{"ID", "V"}, Key: []string{"ID"}})
 		}
 	}
 	inParallel(t, "define", tests)

@@ -12,18 +12,19 @@ import (
 	"github.com/dimflow/dimflow/cdc/dim"
 	"github.com/dimflow/dimflow/cdc/sqlsink"
 	"github.com/dimflow/dimflow/internal/testenv"
+	"github.com/dimflow/dimflow/internal/testenv/storerows"
 )
 
 func BenchmarkSQLiteStore(b *testing.B) {
 	store, _ := sqliteStore(b, sqlitePath(b), sqlsink.StoreConfig{})
-	benchmarkApply(b, store, func(writes []dim.Write) { mustApply(b, store, writes...) })
+	storerows.BenchmarkApply(b, store, func(writes []dim.Write) { storerows.Apply(b, store, writes...) })
 }
 
 // BenchmarkSQLiteBareInserts is the same work with one prepared INSERT, and no store.
 func BenchmarkSQLiteBareInserts(b *testing.B) {
 	store, db := sqliteStore(b, sqlitePath(b), sqlsink.StoreConfig{})
-	args := make([]any, len(usersTable.Columns))
-	benchmarkApply(b, store, func(writes []dim.Write) {
+	args := make([]any, len(storerows.Users.Columns))
+	storerows.BenchmarkApply(b, store, func(writes []dim.Write) {
 		tx, err := db.Begin()
 		require.NoError(b, err)
 		insert, err := tx.Prepare("INSERT INTO USERS VALUES (?" + strings.Repeat(",?", len(args)-1) + ")")
@@ -44,15 +45,15 @@ func BenchmarkSQLiteBareInserts(b *testing.B) {
 
 func BenchmarkMySQLStore(b *testing.B) {
 	store := mysqlStore(b, testenv.NewDatabase(b, testenv.MySQL(b)).URL, sqlsink.StoreConfig{})
-	benchmarkApply(b, store, func(writes []dim.Write) { mustApply(b, store, writes...) })
+	storerows.BenchmarkApply(b, store, func(writes []dim.Write) { storerows.Apply(b, store, writes...) })
 }
 
 func TestSQLiteStoreAllocations(t *testing.T) {
 	store, _ := sqliteStore(t, sqlitePath(t), sqlsink.StoreConfig{})
-	mustDefine(t, store, usersTable)
-	writes := userWrites(0, 1000)
+	storerows.Define(t, store, storerows.Users)
+	writes := storerows.UserWrites(0, 1000)
 	assert.Zero(t, testing.AllocsPerRun(10, func() { _ = store.Check(writes[0]) }))
-	perRow := testing.AllocsPerRun(2, func() { mustApply(t, store, writes...) }) / float64(len(writes))
+	perRow := testing.AllocsPerRun(2, func() { storerows.Apply(t, store, writes...) }) / float64(len(writes))
 	assert.Less(t, perRow, 13.0, "the driver needs one for each of the 11 texts")
 }
 
@@ -65,7 +66,7 @@ func BenchmarkSQLiteDefine(b *testing.B) {
 				var group errgroup.Group
 				group.SetLimit(8)
 				for i := range tables {
-					table := usersTable
+					table := storerows.Users
 					table.Name += strconv.Itoa(i)
 					group.Go(func() error {
 						_, err := store.Define(b.Context(), table)

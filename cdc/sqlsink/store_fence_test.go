@@ -17,6 +17,7 @@ import (
 	"github.com/dimflow/dimflow/cdc/dim"
 	"github.com/dimflow/dimflow/cdc/sqlsink"
 	"github.com/dimflow/dimflow/internal/testenv"
+	"github.com/dimflow/dimflow/internal/testenv/storerows"
 )
 
 // wakingLease is the lease of a process that has just woken: it seems to hold
@@ -67,22 +68,22 @@ func TestAWriterThatWakesAfterATakeoverChangesNothing(t *testing.T) {
 	} {
 		first, _ := open()
 		second, db := open()
-		items := mustDefine(t, first, itemsTable)
+		items := storerows.Define(t, first, storerows.Items)
 		lease := new(wakingLease)
 		lease.Context, lease.end = context.WithCancel(t.Context())
 		old, current := fencedBy(lease, t), fencedBy(t.Context(), t)
-		stale := []dim.Write{upsertOf(items, "old", "1"), upsertOf(items, "old", "2")}
+		stale := []dim.Write{storerows.Upsert(items, "old", "1"), storerows.Upsert(items, "old", "2")}
 		require.NoError(t, applyUnder(old, first, stale...), name)
 
 		lease.ended.Store(true)
-		require.NoError(t, applyUnder(current, second, upsertOf(items, "new", "1"), deleteOf(items, absentWord, "2")), name)
+		require.NoError(t, applyUnder(current, second, storerows.Upsert(items, "new", "1"), storerows.Delete(items, storerows.Absent, "2")), name)
 		err := applyUnder(old, first, stale...)
 		require.ErrorIs(t, err, dim.ErrFenced, name)
 		assert.False(t, cdc.IsRetryable(err), name)
-		assert.Equal(t, []string{"1|new"}, textsOf(scanAll(t, second, "ITEMS", 10), "ID", "NAME"), name)
+		assert.Equal(t, []string{"1|new"}, storerows.Texts(storerows.Scan(t, second, "ITEMS", 10), "ID", "NAME"), name)
 
 		testenv.Exec(t, db, "DROP TABLE DIMFLOW_FENCES")
-		assert.NoError(t, applyUnder(current, second, upsertOf(items, "new", "3")), "%s: the fences' table is made again", name)
+		assert.NoError(t, applyUnder(current, second, storerows.Upsert(items, "new", "3")), "%s: the fences' table is made again", name)
 	}
 }
 
@@ -97,7 +98,7 @@ func TestAWriterFrozenInATransactionBlocksItsSuccessorForSeconds(t *testing.T) {
 	pool.SetMaxOpenConns(1)
 	second, err := sqlsink.NewMySQLStore(pool, sqlsink.StoreConfig{})
 	require.NoError(t, err)
-	items := mustDefine(t, first, itemsTable)
+	items := storerows.Define(t, first, storerows.Items)
 
 	lease := &freezingLease{Context: t.Context(), frozen: make(chan struct{}), wake: make(chan struct{}), written: func() bool {
 		tx, err := database.BeginTx(t.Context(), &sql.TxOptions{Isolation: sql.LevelReadUncommitted})
@@ -109,16 +110,16 @@ func TestAWriterFrozenInATransactionBlocksItsSuccessorForSeconds(t *testing.T) {
 	}}
 	woken := make(chan error)
 	go func() {
-		woken <- applyUnder(fencedBy(lease, t), first, upsertOf(items, "old", "1"), upsertOf(items, "old", "2"))
+		woken <- applyUnder(fencedBy(lease, t), first, storerows.Upsert(items, "old", "1"), storerows.Upsert(items, "old", "2"))
 	}()
 	<-lease.frozen
 
 	ctx, cancel := context.WithTimeout(fencedBy(t.Context(), t), 40*time.Second)
 	defer cancel()
-	assert.NoError(t, applyUnder(ctx, second, upsertOf(items, "new", "1"), deleteOf(items, absentWord, "2")))
+	assert.NoError(t, applyUnder(ctx, second, storerows.Upsert(items, "new", "1"), storerows.Delete(items, storerows.Absent, "2")))
 	close(lease.wake)
 	assert.Error(t, <-woken)
-	assert.Equal(t, []string{"1|new"}, textsOf(scanAll(t, second, "ITEMS", 10), "ID", "NAME"))
+	assert.Equal(t, []string{"1|new"}, storerows.Texts(storerows.Scan(t, second, "ITEMS", 10), "ID", "NAME"))
 
 	var restored bool
 	require.NoError(t, pool.QueryRow("SELECT @@wait_timeout = @@global.wait_timeout AND @@net_read_timeout = @@global.net_read_timeout").Scan(&restored))

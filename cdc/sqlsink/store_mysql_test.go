@@ -15,6 +15,7 @@ import (
 	"github.com/dimflow/dimflow/cdc/dim"
 	"github.com/dimflow/dimflow/cdc/sqlsink"
 	"github.com/dimflow/dimflow/internal/testenv"
+	"github.com/dimflow/dimflow/internal/testenv/storerows"
 )
 
 func TestMySQLStoreOnOtherServers(t *testing.T) {
@@ -37,16 +38,16 @@ func TestMySQLStoreLimits(t *testing.T) { testMySQLLimits(t, testenv.MySQL(t)) }
 func testMySQLLimits(t *testing.T, server *url.URL) {
 	database := testenv.NewDatabase(t, server)
 	store := mysqlStore(t, database.URL, sqlsink.StoreConfig{})
-	items, pairs := mustDefine(t, store, itemsTable), mustDefine(t, store, dim.Table{Name: "PAIRS", Columns: []string{"ORDER", "VALUE", "KEY"}, Key: []string{"KEY", "ORDER"}})
+	items, pairs := storerows.Define(t, store, storerows.Items), storerows.Define(t, store, dim.Table{Name: "PAIRS", Columns: []string{"ORDER", "VALUE", "KEY"}, Key: []string{"KEY", "ORDER"}})
 	var packet int
 	require.NoError(t, database.QueryRow("SELECT @@max_allowed_packet").Scan(&packet))
 	longest := strings.Repeat("😀", 768)
 	writes := []dim.Write{
-		upsertOf(items, "a", longest+" "), // MySQL would drop the space in silence.
-		upsertOf(pairs, longest[:4*385], "v", "k"),
-		upsertOf(items, strings.Repeat("v", packet), "1"),
-		upsertOf(items, "b", longest),
-		upsertOf(items, "c", ""),
+		storerows.Upsert(items, "a", longest+" "), // MySQL would drop the space in silence.
+		storerows.Upsert(pairs, longest[:4*385], "v", "k"),
+		storerows.Upsert(items, strings.Repeat("v", packet), "1"),
+		storerows.Upsert(items, "b", longest),
+		storerows.Upsert(items, "c", ""),
 	}
 	refused, err := store.Apply(t.Context(), writes)
 	require.NoError(t, err)
@@ -55,7 +56,7 @@ func testMySQLLimits(t *testing.T, server *url.URL) {
 		assert.ErrorContains(t, refused[i].Err, want)
 		assert.ErrorContains(t, store.Check(writes[i]), want)
 	}
-	assert.Equal(t, []string{"c", "b"}, textsOf(scanAll(t, store, "ITEMS", 1), "NAME"))
+	assert.Equal(t, []string{"c", "b"}, storerows.Texts(storerows.Scan(t, store, "ITEMS", 1), "NAME"))
 
 	wide := dim.Table{Name: "WIDE", Key: []string{"ID"}, Columns: []string{"ID"}}
 	for i := range 1100 {
@@ -87,7 +88,7 @@ func TestMySQLStoreOutages(t *testing.T) {
 	database := testenv.NewDatabase(t, testenv.MySQL(t))
 	proxy := testenv.NewProxy(t, database.URL)
 	store := mysqlStore(t, proxy.URL, sqlsink.StoreConfig{})
-	writes := []dim.Write{upsertOf(mustDefine(t, store, itemsTable), "a", "1")}
+	writes := []dim.Write{storerows.Upsert(storerows.Define(t, store, storerows.Items), "a", "1")}
 
 	proxy.SetDown(true)
 	_, err := store.Apply(t.Context(), writes)
@@ -95,7 +96,7 @@ func TestMySQLStoreOutages(t *testing.T) {
 	_, err = store.Find(t.Context(), "ITEMS", []string{"ID"}, [][]string{{"1"}})
 	assert.True(t, cdc.IsRetryable(err), err)
 	proxy.SetDown(false)
-	mustApply(t, store, writes...)
+	storerows.Apply(t, store, writes...)
 
 	holder, err := database.Begin()
 	require.NoError(t, err)
@@ -120,7 +121,7 @@ func TestMySQLStoreErrorsNameTheRemedy(t *testing.T) {
 		require.NoError(t, err)
 		store, err := sqlsink.NewMySQLStore(db, sqlsink.StoreConfig{})
 		require.NoError(t, err)
-		_, err = store.Define(t.Context(), itemsTable)
+		_, err = store.Define(t.Context(), storerows.Items)
 		require.ErrorContains(t, err, want)
 		assert.NotContains(t, err.Error(), "secret")
 		assert.False(t, cdc.IsRetryable(err), err)
@@ -128,9 +129,9 @@ func TestMySQLStoreErrorsNameTheRemedy(t *testing.T) {
 	}
 
 	store := mysqlStore(t, database.URL, sqlsink.StoreConfig{})
-	layout := mustDefine(t, store, itemsTable)
+	layout := storerows.Define(t, store, storerows.Items)
 	testenv.Exec(t, database.DB, "CREATE TRIGGER NO BEFORE INSERT ON ITEMS FOR EACH ROW SIGNAL SQLSTATE '45000' SET MESSAGE_TEXT = 'secret'")
-	refused, err := store.Apply(t.Context(), []dim.Write{upsertOf(layout, "a", "1")})
+	refused, err := store.Apply(t.Context(), []dim.Write{storerows.Upsert(layout, "a", "1")})
 	require.NoError(t, err)
 	require.Len(t, refused, 1)
 	assert.NotContains(t, refused[0].Err.Error(), "secret")
@@ -142,10 +143,10 @@ func TestMySQLStoreLeavesAReadOnlyConnection(t *testing.T) {
 	db.SetMaxOpenConns(1)
 	store, err := sqlsink.NewMySQLStore(db, sqlsink.StoreConfig{})
 	require.NoError(t, err)
-	write := upsertOf(mustDefine(t, store, itemsTable), "a", "1")
+	write := storerows.Upsert(storerows.Define(t, store, storerows.Items), "a", "1")
 	testenv.Exec(t, db, "SET SESSION TRANSACTION READ ONLY")
 	_, err = store.Apply(t.Context(), []dim.Write{write})
 	require.ErrorContains(t, err, "read-only")
 	require.True(t, cdc.IsRetryable(err))
-	mustApply(t, store, write)
+	storerows.Apply(t, store, write)
 }

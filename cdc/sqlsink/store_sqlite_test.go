@@ -18,6 +18,7 @@ import (
 	"github.com/dimflow/dimflow/cdc/dim"
 	"github.com/dimflow/dimflow/cdc/sqlsink"
 	"github.com/dimflow/dimflow/internal/testenv"
+	"github.com/dimflow/dimflow/internal/testenv/storerows"
 )
 
 func sqlitePath(t testing.TB) string { return filepath.Join(t.TempDir(), "dim.db") }
@@ -26,32 +27,32 @@ func TestSQLiteStoreIsDurableWhateverTheDSN(t *testing.T) {
 	path := sqlitePath(t)
 	store, db := sqliteStore(t, path+"?_pragma=synchronous(OFF)&_pragma=journal_mode(OFF)", sqlsink.StoreConfig{})
 	db.SetMaxOpenConns(1)
-	mustApply(t, store, upsertOf(mustDefine(t, store, itemsTable), "a", "1"))
+	storerows.Apply(t, store, storerows.Upsert(storerows.Define(t, store, storerows.Items), "a", "1"))
 	var mode, synchronous string
 	require.NoError(t, db.QueryRow("SELECT * FROM pragma_journal_mode, pragma_synchronous").Scan(&mode, &synchronous))
 	assert.Equal(t, "wal 2", mode+" "+synchronous)
 	assert.Equal(t, sqlsink.StoreStats{Upserts: 1, Commits: 1, DDL: 1}, store.Stats())
 
 	reader, _ := sqliteStore(t, "file:"+path+"?mode=ro", sqlsink.StoreConfig{})
-	assert.Len(t, mustFind(t, reader, "ITEMS", "ID", "1"), 1)
-	_, err := reader.Apply(t.Context(), []dim.Write{upsertOf(itemsTable.Layout(), "a", "2")})
+	assert.Len(t, storerows.Find(t, reader, "ITEMS", "ID", "1"), 1)
+	_, err := reader.Apply(t.Context(), []dim.Write{storerows.Upsert(storerows.Items.Layout(), "a", "2")})
 	assert.ErrorContains(t, err, "permissions")
 }
 
 func TestSQLiteStoreInMemory(t *testing.T) {
 	store, _ := sqliteStore(t, ":memory:", sqlsink.StoreConfig{})
-	layout := mustDefine(t, store, itemsTable)
+	layout := storerows.Define(t, store, storerows.Items)
 	var group sync.WaitGroup
 	for i := range 8 {
 		group.Go(func() {
-			_, err := store.Apply(t.Context(), []dim.Write{upsertOf(layout, "a", strconv.Itoa(i))})
+			_, err := store.Apply(t.Context(), []dim.Write{storerows.Upsert(layout, "a", strconv.Itoa(i))})
 			assert.NoError(t, err)
 			_, err = store.Count(t.Context(), "ITEMS")
 			assert.NoError(t, err)
 		})
 	}
 	group.Wait()
-	assert.Len(t, scanAll(t, store, "ITEMS", 3), 8)
+	assert.Len(t, storerows.Scan(t, store, "ITEMS", 3), 8)
 }
 
 // TestSQLiteStoreAcrossProcesses runs itself twice more, on a file that none has made yet.
@@ -59,11 +60,11 @@ func TestSQLiteStoreAcrossProcesses(t *testing.T) {
 	const flushes, variable = 30, "DIMFLOW_TEST_SQLITE_FILE"
 	write := func(path string) *sqlsink.Store {
 		store, _ := sqliteStore(t, path, sqlsink.StoreConfig{})
-		layout := mustDefine(t, store, itemsTable)
+		layout := storerows.Define(t, store, storerows.Items)
 		for i := range flushes {
 			id := strconv.Itoa(os.Getpid()) + "/" + strconv.Itoa(i)
-			mustApply(t, store, upsertOf(layout, "a", id))
-			require.Len(t, mustFind(t, store, "ITEMS", "ID", id), 1)
+			storerows.Apply(t, store, storerows.Upsert(layout, "a", id))
+			require.Len(t, storerows.Find(t, store, "ITEMS", "ID", id), 1)
 		}
 		return store
 	}
@@ -84,13 +85,13 @@ func TestSQLiteStoreAcrossProcesses(t *testing.T) {
 	}
 	store := write(path)
 	group.Wait()
-	assert.Len(t, scanAll(t, store, "ITEMS", 100), 3*flushes)
+	assert.Len(t, storerows.Scan(t, store, "ITEMS", 100), 3*flushes)
 }
 
 func TestSQLiteStoreWaitsForALock(t *testing.T) {
 	path := sqlitePath(t)
 	patient, db := sqliteStore(t, path, sqlsink.StoreConfig{})
-	write := upsertOf(mustDefine(t, patient, itemsTable), "a", "1")
+	write := storerows.Upsert(storerows.Define(t, patient, storerows.Items), "a", "1")
 	holder, err := db.Begin()
 	require.NoError(t, err)
 	_, err = holder.Exec("INSERT INTO ITEMS (ID) VALUES ('held')")
@@ -99,11 +100,11 @@ func TestSQLiteStoreWaitsForALock(t *testing.T) {
 	hasty, _ := sqliteStore(t, path, sqlsink.StoreConfig{Timeout: 200 * time.Millisecond})
 	_, err = hasty.Apply(t.Context(), []dim.Write{write})
 	assert.True(t, cdc.IsRetryable(err), err)
-	assert.Empty(t, mustFind(t, patient, "ITEMS", "ID", "held"), "a reader does not wait")
+	assert.Empty(t, storerows.Find(t, patient, "ITEMS", "ID", "held"), "a reader does not wait")
 
 	time.AfterFunc(100*time.Millisecond, func() { _ = holder.Commit() })
-	mustApply(t, patient, write)
-	assert.Len(t, scanAll(t, patient, "ITEMS", 10), 2)
+	storerows.Apply(t, patient, write)
+	assert.Len(t, storerows.Scan(t, patient, "ITEMS", 10), 2)
 }
 
 func TestSQLiteStoreOnWrongFiles(t *testing.T) {
@@ -111,7 +112,7 @@ func TestSQLiteStoreOnWrongFiles(t *testing.T) {
 	require.NoError(t, os.WriteFile(text, []byte(strings.Repeat("id,name\n", 100)), 0o600))
 	for path, want := range map[string]string{text: "other kind of file", filepath.Join(t.TempDir(), "no", "dim.db"): "folder"} {
 		store, _ := sqliteStore(t, path, sqlsink.StoreConfig{})
-		_, err := store.Define(t.Context(), itemsTable)
+		_, err := store.Define(t.Context(), storerows.Items)
 		assert.ErrorContains(t, err, want)
 		assert.False(t, cdc.IsRetryable(err))
 	}
@@ -135,27 +136,27 @@ func testExistingTables(t *testing.T, store *sqlsink.Store, db *sql.DB, unfit ma
 		_, err := store.Define(t.Context(), table)
 		assert.ErrorIs(t, err, dim.ErrBadDefinition, columns)
 		assert.ErrorContains(t, err, want)
-		assert.Equal(t, []string{"7|1"}, textsOf(mustFind(t, store, "MADE", "ID", "7"), "ID", "V"), "it can still be read")
-		assert.Empty(t, mustFind(t, store, "MADE", "ID", "07", "7 "))
+		assert.Equal(t, []string{"7|1"}, storerows.Texts(storerows.Find(t, store, "MADE", "ID", "7"), "ID", "V"), "it can still be read")
+		assert.Empty(t, storerows.Find(t, store, "MADE", "ID", "07", "7 "))
 		testenv.Exec(t, db, "DROP TABLE MADE")
 	}
 
 	testenv.Exec(t, db, "CREATE TABLE MADE ("+fit+")")
-	layout := mustDefine(t, store, table)
+	layout := storerows.Define(t, store, table)
 	writes := make([]dim.Write, 700)
 	for i := range writes {
-		writes[i] = upsertOf(layout, strconv.Itoa(i), "fine")
+		writes[i] = storerows.Upsert(layout, strconv.Itoa(i), "fine")
 	}
-	writes[3], writes[650] = upsertOf(layout, "3", "secret"), upsertOf(layout, "650", "secret")
+	writes[3], writes[650] = storerows.Upsert(layout, "3", "secret"), storerows.Upsert(layout, "650", "secret")
 	refused, err := store.Apply(t.Context(), writes)
 	require.NoError(t, err)
 	require.Len(t, refused, 2)
 	assert.Equal(t, []int{3, 650}, []int{refused[0].Index, refused[1].Index})
 	assert.ErrorContains(t, refused[0].Err, "MADE refuses the row")
-	assert.Len(t, mustFind(t, store, "MADE", "V", "fine", "secret"), 698)
+	assert.Len(t, storerows.Find(t, store, "MADE", "V", "fine", "secret"), 698)
 
 	testenv.Exec(t, db, "DROP TABLE MADE; CREATE TABLE MADE (ID "+strings.Split(fit, ",")[0][len("id "):]+")")
-	mustApply(t, store, writes[0])
-	assert.Equal(t, []string{"0|fine"}, textsOf(scanAll(t, store, "MADE", 5), "ID", "V"), "the column is back")
+	storerows.Apply(t, store, writes[0])
+	assert.Equal(t, []string{"0|fine"}, storerows.Texts(storerows.Scan(t, store, "MADE", 5), "ID", "V"), "the column is back")
 	assert.EqualValues(t, 1, store.Stats().Repairs)
 }

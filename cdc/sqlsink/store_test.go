@@ -25,6 +25,7 @@ import (
 	"github.com/dimflow/dimflow/internal/conn/mysqlurl/sqldriver"
 	"github.com/dimflow/dimflow/internal/store/ledgertable"
 	"github.com/dimflow/dimflow/internal/testenv"
+	"github.com/dimflow/dimflow/internal/testenv/storerows"
 )
 
 func sqliteStore(t testing.TB, dsn string, config sqlsink.StoreConfig) (*sqlsink.Store, *sql.DB) {
@@ -79,10 +80,10 @@ func TestErrorsSayWhatIsWrong(t *testing.T) {
 	var log bytes.Buffer
 	store, db := sqliteStore(t, sqlitePath(t), sqlsink.StoreConfig{Logger: slog.New(slog.NewTextHandler(&log, nil))})
 	ctx, id := t.Context(), []string{"ID"}
-	layout := mustDefine(t, store, itemsTable)
+	layout := storerows.Define(t, store, storerows.Items)
 	assert.Contains(t, log.String(), "CREATE TABLE")
 
-	errs := map[string]error{"key column ID is null": store.Check(upsertOf(layout, "a", nullWord))}
+	errs := map[string]error{"key column ID is null": store.Check(storerows.Upsert(layout, "a", storerows.Null))}
 	_, errs["is empty"] = store.Plan(ctx, dim.Table{Columns: id, Key: id})
 	_, errs["has no key"] = store.Plan(ctx, dim.Table{Name: "BAD", Columns: id})
 	_, errs["not among the columns"] = store.Plan(ctx, dim.Table{Name: "BAD", Columns: []string{"A"}, Key: id})
@@ -98,7 +99,7 @@ func TestErrorsSayWhatIsWrong(t *testing.T) {
 	}
 
 	testenv.Exec(t, db, "DROP TABLE ITEMS")
-	mustApply(t, store, upsertOf(layout, "a", "1"))
+	storerows.Apply(t, store, storerows.Upsert(layout, "a", "1"))
 	assert.Contains(t, log.String(), "level=WARN")
 }
 
@@ -111,13 +112,13 @@ func TestStoreConfigIsChecked(t *testing.T) {
 
 func TestAVersion1TableOpensInSQLite(t *testing.T) {
 	store, db := sqliteStore(t, sqlitePath(t), sqlsink.StoreConfig{})
-	opensVersion1(t, store, "sqlite", func(statement string) { testenv.Exec(t, db, statement) })
+	storerows.OpensVersion1(t, store, "sqlite", func(statement string) { testenv.Exec(t, db, statement) })
 }
 
 func TestAVersion1TableOpensInMySQL(t *testing.T) {
 	database := testenv.NewDatabase(t, testenv.MySQL(t))
 	store := mysqlStore(t, database.URL, sqlsink.StoreConfig{})
-	opensVersion1(t, store, "mysql", func(statement string) { testenv.Exec(t, database.DB, statement) })
+	storerows.OpensVersion1(t, store, "mysql", func(statement string) { testenv.Exec(t, database.DB, statement) })
 }
 
 func TestOwnTablesAreNotListedLoggedOrCounted(t *testing.T) {
@@ -135,13 +136,13 @@ func TestOwnTablesAreNotListedLoggedOrCounted(t *testing.T) {
 
 func TestWhatWasDroppedIsReportedBeforeItIsMadeAgain(t *testing.T) {
 	store, db := sqliteStore(t, sqlitePath(t), sqlsink.StoreConfig{})
-	layout := mustDefine(t, store, itemsTable)
+	layout := storerows.Define(t, store, storerows.Items)
 	apply := func(ctx context.Context) error {
-		_, err := store.Apply(ctx, []dim.Write{upsertOf(layout, "a", "1", "n")})
+		_, err := store.Apply(ctx, []dim.Write{storerows.Upsert(layout, "a", "1", "n")})
 		return err
 	}
 	define := func(ctx context.Context) error {
-		_, err := store.Define(ctx, itemsTable)
+		_, err := store.Define(ctx, storerows.Items)
 		return err
 	}
 	for _, test := range []struct {
