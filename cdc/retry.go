@@ -52,7 +52,8 @@ type RetryPolicy struct {
 
 // Do calls attempt until it succeeds, fails in a way that is not retryable,
 // passes the limit, or ctx ends. Each failure is logged as a warning about
-// what, such as "write to the store". The logger may be nil.
+// what, such as "write to the store", but a first one that comes within a
+// second only for debugging, as it often passes at once. The logger may be nil.
 func (p RetryPolicy) Do(ctx context.Context, logger *slog.Logger, what string, attempt func() error) error {
 	delay, longest := p.MinDelay, p.MaxDelay
 	if delay <= 0 {
@@ -65,13 +66,17 @@ func (p RetryPolicy) Do(ctx context.Context, logger *slog.Logger, what string, a
 		return fmt.Errorf("%s: %w", what, err)
 	}
 	var firstFailure time.Time
+	began := time.Now()
 	for ; ; delay = min(2*delay, longest) {
 		err := attempt()
 		if !IsRetryable(err) {
 			return err
 		}
+		level := slog.LevelWarn
 		if firstFailure.IsZero() {
-			firstFailure = time.Now()
+			if firstFailure = time.Now(); firstFailure.Sub(began) < time.Second {
+				level = slog.LevelDebug
+			}
 		}
 		if p.Limit > 0 && time.Since(firstFailure) >= p.Limit {
 			return verdict{error: fmt.Errorf("%s: gave up after %v: %w", what, p.Limit, err)}
@@ -79,7 +84,7 @@ func (p RetryPolicy) Do(ctx context.Context, logger *slog.Logger, what string, a
 		// The jitter keeps instances that failed together from returning together.
 		wait := delay/2 + rand.N(delay/2+1)
 		if logger != nil && ctx.Err() == nil {
-			logger.Warn("cannot "+what+"; retrying", "in", wait.Round(time.Millisecond), "error", err)
+			logger.Log(ctx, level, "cannot "+what+"; retrying", "in", wait.Round(time.Millisecond), "error", err)
 		}
 		if pause.For(ctx, wait) != nil {
 			return verdict{error: fmt.Errorf("%s: %w, after: %w", what, ctx.Err(), err)}

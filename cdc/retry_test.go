@@ -37,7 +37,22 @@ func TestRetryBacksOff(t *testing.T) {
 		for i, ms := range []time.Duration{100, 200, 400, 800, 1600, 3200, 5000, 5000, 5000} {
 			require.WithinRange(t, times[i+1], times[i].Add(ms*time.Millisecond/2), times[i].Add(ms*time.Millisecond))
 		}
-		require.Equal(t, 9, strings.Count(log.String(), `level=WARN msg="cannot reach it; retrying"`))
+		require.Equal(t, 8, strings.Count(log.String(), `level=WARN msg="cannot reach it; retrying"`))
+	})
+}
+
+func TestAFirstFailureIsAWarningOnlyIfItTookLong(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		for took, warned := range map[time.Duration]bool{time.Millisecond: false, time.Second: true} {
+			var log strings.Builder
+			err := outage()
+			require.NoError(t, cdc.RetryPolicy{}.Do(t.Context(), slog.New(slog.NewTextHandler(&log, nil)), "reach it", func() error {
+				defer func() { err = nil }()
+				time.Sleep(took)
+				return err
+			}))
+			require.Equal(t, warned, log.Len() > 0)
+		}
 	})
 }
 

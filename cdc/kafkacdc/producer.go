@@ -19,7 +19,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/dimflow/dimflow/cdc"
-	"github.com/dimflow/dimflow/internal/util/pause"
 )
 
 const (
@@ -128,10 +127,6 @@ func (p *producer) connect(ctx context.Context, topic string) error {
 		}
 	}
 	limit, err := p.find(ctx, topic)
-	// A broker denies a topic for a moment while it creates it, which is not worth a warning.
-	for try := 0; try < 20 && (errors.Is(err, kerr.UnknownTopicOrPartition) || errors.Is(err, kerr.LeaderNotAvailable)) && pause.For(ctx, 50*time.Millisecond) == nil; try++ {
-		limit, err = p.find(ctx, topic)
-	}
 	if err == nil {
 		p.limits.Store(topic, int32(min(max(limit, 512), largestBatch)))
 	}
