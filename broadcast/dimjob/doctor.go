@@ -94,7 +94,7 @@ func behind(s Stats) *time.Duration {
 // examine returns a report that owns no part if the instance has none. Its counts are the instance's own.
 func (d *doctor) examine(h health, now time.Time) ledger.Report {
 	s := d.job.Stats()
-	r := ledger.Report{At: now.UTC(), Behind: behind(s), HasCache: h.hasCache, DeadLetters: s.DeadLetters, Tables: d.tables(s), Facts: s.Facts}
+	r := ledger.Report{At: now.UTC(), Behind: behind(s), HasCache: h.hasCache, DeadLetters: s.DeadLetters, Tables: d.job.keeper.report(s), Facts: s.Facts}
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if d.claim != nil && (d.lease == nil || d.lease.Err() == nil) {
@@ -115,31 +115,6 @@ func (d *doctor) examine(h health, now time.Time) ledger.Report {
 	}
 	r.Problems = slices.Concat(d.outages(s, h, r.Source, now), d.faults(s, now))
 	return r
-}
-
-func (d *doctor) tables(s Stats) map[string]ledger.TableReport {
-	healing, tables := d.job.healing.Status(), map[string]ledger.TableReport{}
-	if d.job.writer == nil {
-		return nil
-	}
-	for _, name := range s.Tables {
-		tables[name] = ledger.TableReport{}
-	}
-	for name, c := range s.Store.Changes {
-		tables[name] = ledger.TableReport{Written: c.Reads + c.Inserts + c.Updates + c.Deletes}
-	}
-	backfills := d.job.writer.events.backfills.underWay()
-	for name, t := range tables {
-		t.Written += healing.HealedIn[name]
-		t.Owes = slices.ContainsFunc(s.Owed, func(debt Debt) bool { return debt.Table == name })
-		if readBefore, is := backfills[name]; is {
-			t.Activity, t.Rows = "backfilling", max(0, s.Store.Changes[name].Reads-readBefore)
-		} else if healing.Checking == name {
-			t.Activity, t.Rows = "checking", healing.Compared
-		}
-		tables[name] = t
-	}
-	return tables
 }
 
 // outages names the first cause of a job that stands still, and not what follows from it.

@@ -8,8 +8,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/dimflow/dimflow/broadcast/dimjob/internal/ledger"
 	"github.com/dimflow/dimflow/broadcast/tableprocess"
-	"github.com/dimflow/dimflow/cdc"
 )
 
 // factRules decides which fact rules are in force, for the rules' follower.
@@ -21,6 +21,8 @@ type factRules struct {
 	inForce []tableprocess.FactRule
 	bad     []*tableprocess.RuleError
 	refused []*tableprocess.RuleError // bad ever since the start
+
+	standIns map[string][]tableprocess.FactRule // for each bad rule, by its text, the old ones that stay in force
 }
 
 func (f *factRules) differ(given []tableprocess.FactRule) bool {
@@ -29,13 +31,13 @@ func (f *factRules) differ(given []tableprocess.FactRule) bool {
 
 // settle puts the good rules in force, and keeps the last good version of a bad one. No
 // backfill can bring a fact that was passed over, so a rule that is bad at the start
-// stops the job, unless there are dead letters. It returns a function that logs the changes.
-func (f *factRules) settle(given []tableprocess.FactRule, sources []*cdc.Table) (logChanges func(), err error) {
-	was, wasRefused, starting := f.inForce, bySource(rulesOf(f.refused)), !f.started
+// stops the job, unless there are dead letters.
+func (f *factRules) settle(given []tableprocess.FactRule, reach *ledger.Reach) (err error) {
+	was, wasRefused, stoodIn, starting := f.inForce, bySource(rulesOf(f.refused)), f.standIns, !f.started
 	var good, broken []tableprocess.FactRule
-	f.given, f.bad, f.refused, f.started = given, nil, nil, true
+	f.given, f.bad, f.refused, f.standIns, f.started = given, nil, nil, map[string][]tableprocess.FactRule{}, true
 	for _, rule := range given {
-		if bad := f.Routing.CheckFact(rule, sources); bad != nil {
+		if bad := f.Routing.CheckFact(rule, reach.FactSources(f.Routing, rule)); bad != nil {
 			f.bad, broken = append(f.bad, bad), append(broken, rule)
 		} else {
 			good = append(good, rule)
@@ -43,8 +45,13 @@ func (f *factRules) settle(given []tableprocess.FactRule, sources []*cdc.Table) 
 	}
 	f.inForce = slices.Clip(good)
 	for i, bad := range f.bad {
-		outcome := "its facts are not sent"
-		switch old := lastGood(broken[i], was, good); {
+		// A rule that was bad already is no edit of one that has been deleted since.
+		candidates, wasBad := stoodIn[broken[i].String()]
+		if !wasBad {
+			candidates = was
+		}
+		old, outcome := lastGood(broken[i], candidates, good), "its facts are not sent"
+		switch f.standIns[broken[i].String()] = old; {
 		case starting && f.DeadLetters == nil:
 			err = errors.Join(err, bad)
 			continue
@@ -55,16 +62,21 @@ func (f *factRules) settle(given []tableprocess.FactRule, sources []*cdc.Table) 
 		}
 		f.Logger.Error("bad fact rule: "+outcome, "source_table", bad.Rule.SourceTable, "error", bad.Err)
 	}
-	return func() { f.logChanges(was, starting) }, err
+	return err
 }
 
-// lastGood returns the old rules that a bad one may be an edit of: its table's, which no good rule has replaced.
+// lastGood returns the old rules that a bad one may be an edit of: its table's,
+// which no good rule has replaced. Those for its own topic are the likeliest.
 func lastGood(bad tableprocess.FactRule, old, good []tableprocess.FactRule) []tableprocess.FactRule {
-	return slices.DeleteFunc(slices.Clone(old), func(o tableprocess.FactRule) bool {
-		return o.Source() != bad.Source() || slices.ContainsFunc(good, func(g tableprocess.FactRule) bool {
-			return g.Source() == o.Source() && g.Operation == o.Operation && g.SinkTable == o.SinkTable
+	old = slices.DeleteFunc(slices.Clone(old), func(o tableprocess.FactRule) bool {
+		return o.Rule.Source() != bad.Rule.Source() || slices.ContainsFunc(good, func(g tableprocess.FactRule) bool {
+			return g.Rule.Source() == o.Rule.Source() && g.Operation == o.Operation && g.Rule.SinkTable == o.Rule.SinkTable
 		})
 	})
+	if same := slices.DeleteFunc(slices.Clone(old), func(o tableprocess.FactRule) bool { return o.Rule.SinkTable != bad.Rule.SinkTable }); len(same) > 0 {
+		return same
+	}
+	return old
 }
 
 func (f *factRules) nameLeftOut(given []tableprocess.FactRule) {
@@ -76,21 +88,20 @@ func (f *factRules) nameLeftOut(given []tableprocess.FactRule) {
 	f.leftOut = given
 }
 
-func (f *factRules) logChanges(was []tableprocess.FactRule, starting bool) {
-	if starting {
-		if f.Facts != nil {
-			f.Logger.Info("fact rules loaded", "rules", len(f.inForce))
-		}
+// logFactRules is called only once the source selects by the rules, as a fact that came before that is not sent.
+func (j *Job) logFactRules(was, now *ruleSet) {
+	if was == nil {
+		j.config.Logger.Info("fact rules loaded", "rules", len(now.config.Facts))
 		return
 	}
-	for _, rule := range was {
-		if !slices.ContainsFunc(f.inForce, rule.Equal) {
-			f.Logger.Info("fact rule deleted", "rule", rule.String())
+	for _, rule := range was.config.Facts {
+		if !slices.ContainsFunc(now.config.Facts, rule.Equal) {
+			j.config.Logger.Info("fact rule deleted", "rule", rule.String())
 		}
 	}
-	for _, rule := range f.inForce {
-		if !slices.ContainsFunc(was, rule.Equal) {
-			f.Logger.Info("fact rule added", "rule", rule.String())
+	for _, rule := range now.config.Facts {
+		if !slices.ContainsFunc(was.config.Facts, rule.Equal) {
+			j.config.Logger.Info("fact rule added", "rule", rule.String())
 		}
 	}
 }

@@ -2,9 +2,7 @@ package dimjob
 
 import (
 	"context"
-	"errors"
 	"maps"
-	"slices"
 
 	"github.com/dimflow/dimflow/cdc"
 )
@@ -24,19 +22,13 @@ type FactSink interface {
 }
 
 // splitter is the sink of a job that has facts. It sends each batch's facts, and
-// gives the rest to the dimensions' writer.
+// gives the rest to the dimensions' keeper.
 type splitter struct {
 	facts FactSink
-	rest  *writer // nil if the job has no store
-	shown *shownDatabases
+	rest  batchSink
 	stats *counters
 
 	unflushed map[string]int64 // by topic
-}
-
-// Write is never called, as Run gives whole batches to write.
-func (s *splitter) Write(context.Context, []cdc.Change) error {
-	return errors.New("dimjob: changes came without their batch")
 }
 
 // write routes the facts first, as the writer fills partial images with MySQL's values of today.
@@ -50,8 +42,7 @@ func (s *splitter) write(ctx context.Context, batch cdc.Batch) error {
 		}
 		return err
 	}))
-	if err == nil && s.rest != nil {
-		batch.Changes = s.withoutFacts(set, batch.Changes)
+	if err == nil {
 		err = rejects.Collect(s.rest.write(ctx, batch))
 	}
 	if err != nil {
@@ -60,25 +51,10 @@ func (s *splitter) write(ctx context.Context, batch cdc.Batch) error {
 	return rejects.Err()
 }
 
-// withoutFacts drops the changes that no dimension takes, so that they cost no write to the ledger.
-func (s *splitter) withoutFacts(set *ruleSet, changes []cdc.Change) []cdc.Change {
-	var last *cdc.Table
-	var unwanted bool
-	return slices.DeleteFunc(changes, func(c cdc.Change) bool {
-		if c.Table != last && c.Op.IsRow() {
-			last, unwanted = c.Table, !set.Wants(c.Table.Database, c.Table.Name)
-			s.shown.note(last.Database)
-		}
-		return unwanted && c.Op.IsRow()
-	})
-}
-
 // Flush takes the dimensions first, so that on a quiet stream a fact's reader finds the rows that came before it.
-func (s *splitter) Flush(ctx context.Context) (err error) {
+func (s *splitter) Flush(ctx context.Context) error {
 	var rejects cdc.Rejects
-	if s.rest != nil {
-		err = rejects.Collect(s.rest.Flush(ctx))
-	}
+	err := rejects.Collect(s.rest.Flush(ctx))
 	if err == nil {
 		err = s.facts.Flush(ctx)
 	}
@@ -96,9 +72,8 @@ func (s *splitter) Flush(ctx context.Context) (err error) {
 // Discard drops what is not flushed.
 func (s *splitter) Discard() {
 	s.facts.Discard()
-	if clear(s.unflushed); s.rest != nil {
-		s.rest.Discard()
-	}
+	s.rest.Discard()
+	clear(s.unflushed)
 }
 
 // sent adds to the counts of facts, by topic.

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -13,6 +15,8 @@ import (
 
 	"github.com/dimflow/dimflow/broadcast/dimjob"
 	"github.com/dimflow/dimflow/broadcast/tableprocess"
+	"github.com/dimflow/dimflow/cdc"
+	"github.com/dimflow/dimflow/internal/testenv"
 )
 
 // factJournal is a sink of facts whose flush can be made to fail.
@@ -112,4 +116,82 @@ func TestADimensionNeedsAStore(t *testing.T) {
 	r := newRig(t)
 	r.Store, r.Facts = nil, new(factJournal)
 	assert.ErrorContains(t, r.run(rule("t", "dim_t", "id")), "the job has no store")
+}
+
+func TestAnotherApplicationsTableMakesNoFactRuleBad(t *testing.T) {
+	t.Parallel()
+	ours, theirs := testenv.NewDatabase(t, testenv.MySQL(t)), testenv.NewDatabase(t, testenv.MySQL(t))
+	testenv.Exec(t, ours.DB, "CREATE TABLE f (id INT PRIMARY KEY, amount INT)")
+	testenv.Exec(t, theirs.DB, "CREATE TABLE f (id INT PRIMARY KEY)")
+	r, facts := newRig(t), new(factJournal)
+	r.Store, r.Facts, r.Upstream = nil, facts, readerOf(t, ours, theirs)
+	r.add(ours.Name+".f", "insert", `{"id":1,"amount":2}`)
+	r.start().rules.set(factRule("f", "a", "amount * 2 AS twice"))
+	r.waitForCommit()
+	assert.Equal(t, `a{"twice":4}`, facts.String())
+}
+
+func TestABadFactRuleKeepsNoOtherRuleInForce(t *testing.T) {
+	r, facts := newRig(t), new(factJournal)
+	r.Store, r.Facts = nil, facts
+	secret, other, bad := factRule("f", "a", "phone"), factRule("g", "c", "id"), factRule("f", "b", "NOW() AS v")
+	r.start()
+	for _, rules := range [][]tableprocess.FactRule{{secret, other}, {secret, other, bad}, {other, bad}} {
+		r.rules.set(rules...)
+	}
+	r.until("the third version is in force", func() bool { return r.job.Stats().RulesVersion == 3 })
+	r.add("d.g", "insert", `{"id":0}`)
+	r.waitForCommit()
+	r.add("d.f", "insert", `{"id":1,"phone":"123"}`)
+	r.waitForCommit()
+	assert.Equal(t, `c{"id":0}`, facts.String())
+}
+
+// stalledFacts holds up the flush of its first message.
+type stalledFacts struct {
+	factJournal
+	once            sync.Once
+	entered, resume chan struct{}
+}
+
+func (f *stalledFacts) Flush(ctx context.Context) error {
+	if len(f.buffered) > 0 {
+		f.once.Do(func() { close(f.entered); <-f.resume })
+	}
+	return f.factJournal.Flush(ctx)
+}
+
+// A source reads ahead during a flush, and passes over the tables that it has not been told of.
+func TestAFactRuleIsNotCalledAddedBeforeTheSourceKnowsIt(t *testing.T) {
+	r, facts := newRig(t), &stalledFacts{entered: make(chan struct{}), resume: make(chan struct{})}
+	r.Store, r.Facts = nil, facts
+	r.add("d.f", "insert", `{"id":1}`)
+	r.start().rules.set(factRule("f", "a", "id"))
+	<-facts.entered
+	for range 2 {
+		r.rules.set(factRule("f", "a", "id"), factRule("g", "b", "id"))
+	}
+	assert.NotContains(t, r.log.String(), "fact rule added")
+	close(facts.resume)
+	r.logs("fact rule added")
+}
+
+// selectionLog keeps the last selection that its source was given.
+type selectionLog struct {
+	cdc.Source
+	last atomic.Pointer[cdc.Selection]
+}
+
+func (s *selectionLog) Select(selection cdc.Selection) { s.last.Store(&selection) }
+
+func TestAJobWithNoDimensionToHealPassesNoGap(t *testing.T) {
+	p := newTopic(t, twoRows)
+	source := &selectionLog{Source: p.source}
+	p.Source, p.Facts = source, new(factJournal)
+	p.add("d.f", "insert", `{"id":1}`)
+	p.start().rules.set(factRule("f", "a", "id"))
+	p.waitForCommit()
+	assert.False(t, source.last.Load().Heals)
+	p.setRules(xRule)
+	p.until("it heals", func() bool { return source.last.Load().Heals })
 }

@@ -3,7 +3,6 @@ package dimjob
 import (
 	"context"
 	"errors"
-	"hash/maphash"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -24,9 +23,8 @@ type Job struct {
 	rules    *broadcast.State[*ruleSet]
 	follower *ruleFollower
 	source   *ruledSource
-	writer   *writer   // nil if there is no store
-	splitter *splitter // nil if there are no facts
-	poller   *poller
+	keeper   keeper
+	sink     batchSink // the keeper, behind a splitter if there are facts
 	reporter *reporter
 	books    *books
 	healing  *heal.Config
@@ -51,49 +49,20 @@ func New(config Config) (*Job, error) {
 		Router: func() *tableprocess.Router { set, _ := j.latestRules(); return set.Router },
 	}
 	j.reporter = &reporter{job: j, ledger: books.ledger, doctor: &doctor{job: j}}
-	j.follower = &ruleFollower{Config: &j.config, books: books, publisher: publisher, stats: j.stats, facts: factRules{Config: &j.config}}
+	if j.keeper = (factsOnly{}); config.Store != nil {
+		if j.keeper, err = j.newStoreKeeper(shown); err != nil {
+			return nil, err
+		}
+	}
+	j.follower = &ruleFollower{Config: &j.config, books: books, keeper: j.keeper, publisher: publisher, stats: j.stats, facts: factRules{Config: &j.config}}
 	j.source = &ruledSource{
 		Source: config.Source, rules: rules, maxAge: config.MaxRuleAge, stats: j.stats, onBatch: j.reporter.doctor.saw,
-		selector: &selector{source: config.Source, books: books, stats: j.stats, shown: shown, receipt: tracker.Receipt},
+		selector: &selector{source: config.Source, books: books, keeper: j.keeper, stats: j.stats, shown: shown},
 	}
-	if config.Facts != nil {
-		j.splitter = &splitter{facts: config.Facts, shown: shown, stats: j.stats, unflushed: map[string]int64{}}
+	if j.sink = j.keeper; config.Facts != nil {
+		j.sink, j.source.onRules = &splitter{facts: config.Facts, rest: j.keeper, stats: j.stats, unflushed: map[string]int64{}}, j.logFactRules
 	}
-	if config.Store == nil {
-		return j, nil
-	}
-	if j.writer, err = j.newWriter(&tenure{books: books, tracker: tracker, healing: j.healing, onGap: j.reportLostFacts}, shown); err != nil {
-		return nil, err
-	}
-	j.poller = &poller{books: books, tracker: tracker, rules: j.latestRules, onLoss: func() { j.writer.tenure.storeLost.Store(true) }}
 	return j, nil
-}
-
-func (j *Job) newWriter(tenure *tenure, shown *shownDatabases) (*writer, error) {
-	config := &j.config
-	sink, err := dim.NewSink(config.Store, dim.SinkConfig{
-		KeepDeleted: config.KeepDeleted, FlushKeys: config.FlushKeys, Retry: config.Retry, Logger: config.Logger,
-	})
-	if err != nil {
-		return nil, err
-	}
-	w := &writer{
-		books: j.books, tenure: tenure, sink: sink, debts: &newDebts{},
-		registry: &registry{books: j.books, hasStep: config.Step != nil, version: config.Version},
-		feeds:    &feeds{books: j.books, shown: shown, warned: map[string]bool{}},
-		shards:   &shardGuard{books: j.books, owners: ledger.NewOwners(config.Store), sink: sink},
-	}
-	w.widener, w.duplicates = &widener{books: j.books, stats: j.stats}, &duplicates{logger: config.Logger, seed: maphash.MakeSeed()}
-	w.debts.reset()
-	watched := func() bool { return config.Watcher != nil && j.healing.Status().Unwatched == nil }
-	w.herald = &herald{books: j.books, types: &columnTypes{ledger: j.books.ledger}, watched: watched}
-	w.events = &tableEvents{
-		books: j.books, debts: w.debts, shards: w.shards, sink: sink, duplicates: w.duplicates, sawStart: map[string]bool{},
-		backfills: &backfills{logger: config.Logger, stats: sink.Stats, open: map[[2]string]backfill{}},
-		watched:   watched,
-	}
-	w.rows, err = newRowRouter(j.rules, config.Workers, j.books, j.stats)
-	return w, err
 }
 
 // latestRules returns nil before the first version.
@@ -122,28 +91,21 @@ func (j *Job) Run(ctx context.Context) error {
 	background.Go(func() { j.follower.run(ctx, feed) })
 	j.stats.running.Store(true)
 	defer j.stats.running.Store(false)
-	stopReports := j.reporter.start(ctx)
-	defer func() { stopReports(j.stats.ended.Load()) }()
-	if j.writer == nil {
-		return j.stream(ctx)
-	}
-	background.Go(func() { j.poller.run(ctx) })
-	j.writer.tenure.life = ctx
-	defer j.writer.tenure.stopHealing()
+	background.Go(func() { j.reporter.sampleLag(ctx) })
+	return j.keeper.keep(ctx, j.stream)
+}
 
-	if err := j.stream(ctx); err != nil {
-		return err
-	}
-	return j.finish(ctx)
+// wholeBatches is a batchSink as a [cdc.Sink].
+type wholeBatches struct{ batchSink }
+
+// Write is never called, as Run gives whole batches to write.
+func (wholeBatches) Write(context.Context, []cdc.Change) error {
+	return errors.New("dimjob: changes came without their batch")
 }
 
 func (j *Job) stream(ctx context.Context) error {
-	sink, write := cdc.Sink(j.writer), j.writer.write
-	if j.splitter != nil {
-		sink, write, j.splitter.rest = j.splitter, j.splitter.write, j.writer
-	}
-	return cdc.Run(ctx, j.source, sink, cdc.RunConfig{
-		Write:         write,
+	return cdc.Run(ctx, j.source, wholeBatches{j.sink}, cdc.RunConfig{
+		Write:         j.sink.write,
 		DeadLetters:   j.config.DeadLetters,
 		FlushInterval: j.config.FlushInterval,
 		OnCommit:      j.committed,
@@ -161,29 +123,6 @@ func (j *Job) committed(commit cdc.Commit) {
 	}
 }
 
-func (j *Job) finish(ctx context.Context) error {
-	// A position that is not published only looks like a small gap, were Kafka to forget its own.
-	last, cancel := context.WithTimeout(j.writer.tenure.writing(context.WithoutCancel(ctx)), 5*time.Second)
-	defer cancel()
-	if j.stats.ended.Load() {
-		j.writer.tenure.tracker.End()
-	}
-	_ = j.writer.publish(last, time.Now().Add(time.Hour))
-	if !j.stats.ended.Load() {
-		return nil
-	}
-	var errs []error
-	if healer := j.writer.tenure.healer; healer != nil {
-		errs = append(errs, healer.Finish())
-		for _, bad := range j.healing.Status().BadRules {
-			errs = append(errs, bad)
-		}
-	} else if unseen := j.Stats().Unmatched; len(unseen) > 0 {
-		j.config.Logger.Warn("no change has matched these rules: check source_table, and the databases to take", "source_tables", sourceNames(unseen))
-	}
-	return errors.Join(errs...)
-}
-
 // Ready returns nil if the job is running on current rules and its store
 // answers, and otherwise the reason. It suits a readiness probe.
 func (j *Job) Ready(ctx context.Context) error {
@@ -196,7 +135,7 @@ func (j *Job) Ready(ctx context.Context) error {
 	case !current:
 		return errors.New("the job is paused until its rules are known to be current")
 	}
-	if err := j.storeStats().Err; err != nil && !errors.Is(err, context.Canceled) {
+	if err := j.Stats().Store.Err; err != nil && !errors.Is(err, context.Canceled) {
 		return err
 	}
 	// An idle job has no failing write to show that the store is down.

@@ -253,3 +253,19 @@ func TestARepairThatIsKilledLeavesItsRowsOwed(t *testing.T) {
 	require.NoError(t, p.run(xRule))
 	assert.Equal(t, "ID=1 X=a;ID=2 X=newer", p.rows("dim_t"))
 }
+
+func TestARepairRefusesToRemoveWhatTheJobKeeps(t *testing.T) {
+	p := newTopic(t, twoRows)
+	p.KeepDeleted, p.Routing.KeepUnnamedColumns = true, true
+	p.send("t", "insert", `{"id":3,"x":"deleted"}`)
+	p.send("t", "delete", `{"id":3,"x":"deleted"}`)
+	p.send("t", "insert", `{"id":1,"x":"a"}`)
+	require.NoError(t, p.run(xRule))
+	config := audit.Config{Upstream: p.Upstream}
+	assert.ErrorContains(t, p.repair(config, xRule), "-keep-deleted")
+	config.KeepDeleted = true
+	assert.ErrorContains(t, p.repair(config, xRule), "-keep-unnamed-columns")
+	config.Routing = p.Routing
+	assert.NoError(t, p.repair(config, xRule))
+	assert.Contains(t, p.rows("dim_t"), "ID=3 X=deleted")
+}

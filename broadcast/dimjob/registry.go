@@ -72,10 +72,11 @@ func (r *registry) record(ctx context.Context, set *ruleSet, claim *cdc.Claim) e
 // entryFor returns a rule's entry if that has changed, and a debt that has a Cause if one is owed.
 func (r *registry) entryFor(v *ledger.View, set *ruleSet, rule tableprocess.Rule, job string, isNewHere bool) (*ledger.Rule, ledger.Debt) {
 	entry := ledger.Rule{Rule: rule, Fingerprint: set.RuleFingerprint(rule), Step: r.hasStep, Version: r.version, Job: job}
+	entry.KeepsDeleted, entry.KeepsUnnamed = r.books.KeepDeleted, set.config.KeepUnnamedColumns
 	debt := ledger.Debt{Dimension: rule.SinkTable, Rule: rule.Source(), Fill: true}
 	old, known := ledger.Get(v, entry)
 	if known && old.Equal(rule) && old.Fingerprint == entry.Fingerprint && old.Step == entry.Step && old.Version == entry.Version &&
-		!old.Retired && (old.Job == job || job == "") {
+		old.KeepsDeleted == entry.KeepsDeleted && old.KeepsUnnamed == entry.KeepsUnnamed && !old.Retired && (old.Job == job || job == "") {
 		return nil, debt
 	}
 	unknown := len(v.Rules(rule.SinkTable)) == 0

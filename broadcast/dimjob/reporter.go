@@ -47,11 +47,6 @@ func (r *reporter) start(ctx context.Context) (stop func(finished bool)) {
 	writing, giveUp := context.WithCancel(context.WithoutCancel(ctx))
 	ctx, cancel := context.WithCancel(ctx)
 	running.Go(func() {
-		for pause.For(ctx, time.Second) == nil {
-			r.sample()
-		}
-	})
-	running.Go(func() {
 		for wait := time.Second; pause.For(ctx, wait) == nil; {
 			if wait = time.Second; r.exchange(ctx, writing, func(*ledger.Report) {}) {
 				wait = status.Interval
@@ -69,12 +64,15 @@ func (r *reporter) start(ctx context.Context) (stop func(finished bool)) {
 	}
 }
 
-func (r *reporter) sample() {
-	lag := time.Duration(-1)
-	if behind := r.doctor.sample(r.job.Stats(), time.Now()); behind != nil {
-		lag = *behind
+// sampleLag notes the lag each second, until ctx ends.
+func (r *reporter) sampleLag(ctx context.Context) {
+	for pause.For(ctx, time.Second) == nil {
+		lag := time.Duration(-1)
+		if behind := r.doctor.sample(r.job.Stats(), time.Now()); behind != nil {
+			lag = *behind
+		}
+		r.locked(func() { r.lags = append(r.lags[max(0, len(r.lags)-status.HistoryLength+1):], lag) })
 	}
-	r.locked(func() { r.lags = append(r.lags[max(0, len(r.lags)-status.HistoryLength+1):], lag) })
 }
 
 func (r *reporter) locked(do func()) {
@@ -85,9 +83,6 @@ func (r *reporter) locked(do func()) {
 
 // exchange reads the reports and writes the instance's own. It returns true if it wrote one.
 func (r *reporter) exchange(ctx, writing context.Context, amend func(*ledger.Report)) (wrote bool) {
-	if r.job.config.Store == nil {
-		return false
-	}
 	if cache, has := r.job.config.Store.(pingable); has {
 		err := cache.PingCache(ctx)
 		r.locked(func() { r.cacheFails = err != nil && ctx.Err() == nil })
@@ -150,10 +145,8 @@ func (r *reporter) status() (s status.Status, lags []time.Duration) {
 	own := r.doctor.examine(health, now)
 	s = status.Of(r.ledger.View(), r.merged(own), now)
 	// The other reports are old only because they cannot be read, and an instance that waits for its first batch has none.
-	starting := len(own.Owned) == 0 && !slices.ContainsFunc(s.Jobs, func(job status.Job) bool { return job.Instances > 0 })
-	if r.job.config.Store == nil { // It has no ledger to own a part in.
-		starting = r.job.Stats().Commits == 0
-	}
+	reported := len(own.Owned) > 0 || slices.ContainsFunc(s.Jobs, func(job status.Job) bool { return job.Instances > 0 })
+	starting := r.job.keeper.isStarting(r.job.Stats(), reported)
 	if health.storeDown || starting {
 		s.Problems = s.Problems[:0]
 	}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"time"
 
 	"github.com/dimflow/dimflow/broadcast"
 	"github.com/dimflow/dimflow/broadcast/dimjob/internal/ledger"
@@ -13,16 +14,16 @@ import (
 	"github.com/dimflow/dimflow/cdc"
 )
 
-var errNoStore = errors.New("it is for a dimension, and the job has no store: give -store, or set Config.Store")
-
 // ruleFollower is the side that writes the broadcast state. It publishes a
 // version of the rules only once their tables exist.
 type ruleFollower struct {
 	*Config
 	books     *books
+	keeper    keeper
 	publisher *broadcast.Writer[*ruleSet]
 	stats     *counters
 	facts     factRules
+	lookout   lookout
 
 	given   []tableprocess.Rule       // by the feed, good or bad
 	inForce *ruleSet                  // before the first version, the ledger's rules, uncompiled
@@ -57,59 +58,52 @@ func (f *ruleFollower) follow(ctx context.Context, feed tableprocess.Feed) error
 			if !empty {
 				f.Logger.Warn("there are no rules; the job is paused until there is one")
 			}
-		case update.Changed && (empty || !slices.EqualFunc(update.Rules, f.given, tableprocess.Rule.Equal) || f.facts.differ(update.Facts)):
+		case update.Changed && (empty || !slices.EqualFunc(update.Rules, f.given, tableprocess.Rule.Equal) || f.facts.differ(update.Facts)),
+			f.lookout.seesChange(ctx, f.books, f.MaxRuleAge):
 			if err := f.change(ctx, update); err != nil {
 				return err
 			}
 		default:
-			f.publisher.Confirm(update.CurrentAt)
+			f.publisher.Confirm(f.lookout.bound(update.CurrentAt))
 		}
 		empty = none
 	}
 }
 
-// recall takes the last good rules from the ledger, so that a restart does not make a bad rule worse.
-func (f *ruleFollower) recall(ctx context.Context) error {
-	if f.inForce = (&ruleSet{}); f.Store == nil {
-		return nil
-	}
-	if err := f.books.keep(ctx, f.books.ledger.Create); err != nil {
-		return err
-	}
-	for _, entry := range f.books.ledger.View().Rules("") {
-		if !entry.Retired {
-			f.inForce.rules = append(f.inForce.rules, entry.Rule)
-		}
-	}
-	f.inForce.bySource = bySource(f.inForce.rules)
-	return nil
-}
-
 func (f *ruleFollower) change(ctx context.Context, update tableprocess.Update) error {
 	if f.inForce == nil {
-		if err := f.recall(ctx); err != nil {
+		// With the last good rules, a restart does not make a bad rule worse.
+		last, err := f.keeper.lastRules(ctx)
+		if err != nil {
 			return err
 		}
+		f.inForce = &ruleSet{rules: last, bySource: bySource(last)}
 	}
 	if f.inForce = f.inForce.widest(); f.Upstream == nil {
 		// With no backfill to come, a row that passed during the DDL would stay incomplete.
 		f.publisher.Hold()
 	}
-	sources, err := f.books.SourceTables(ctx)
+	listedAt := time.Now()
+	listed, err := f.books.SourceTables(ctx)
 	if err != nil {
 		return err
 	}
-	rules, tables, bad, err := f.settle(ctx, update.Rules, sources)
+	reach := ledger.Foresee(f.books.ledger.View(), f.books.named, listed)
+	rules, tables, bad, err := f.settle(ctx, update.Rules, reach)
 	if err != nil {
 		return err
 	}
-	logFacts, err := f.facts.settle(update.Facts, sources)
-	if err = errors.Join(f.report(bad, bySource(rules)), err); err != nil {
+	if err = errors.Join(f.report(bad, bySource(rules)), f.facts.settle(update.Facts, reach)); err != nil {
 		return err
 	}
-	f.stats.setBadRules(slices.Concat(bad, f.facts.bad))
+	bad = slices.Concat(bad, f.facts.bad)
+	f.stats.setBadRules(bad)
+	if f.Upstream != nil {
+		f.lookout.watch(rulesOf(bad), listed, listedAt)
+	}
 	next, err := newRuleSet(tables, tableprocess.RouterConfig{
-		Routing: f.Routing, Rules: rules, Step: f.Step, Refused: f.refused, Sources: sources, Facts: f.facts.inForce, RefusedFacts: f.facts.refused,
+		Routing: f.Routing, Rules: rules, Step: f.Step, Refused: f.refused, Sources: reach.Sources(f.Routing, rules),
+		Facts: f.facts.inForce, RefusedFacts: f.facts.refused,
 	})
 	if err != nil {
 		return err
@@ -117,7 +111,6 @@ func (f *ruleFollower) change(ctx context.Context, update tableprocess.Update) e
 	f.logChanges(next)
 	f.given, f.inForce = update.Rules, next
 	f.publisher.Set(next, update.CurrentAt)
-	logFacts() // Only now, as a fact that came before this would not be sent.
 	return nil
 }
 
@@ -125,21 +118,16 @@ func (f *ruleFollower) starting() bool { return f.inForce.Router == nil }
 
 // settle finds the rules to put in force, and defines their tables. A source
 // table with a bad rule keeps the rules that it had.
-func (f *ruleFollower) settle(ctx context.Context, given []tableprocess.Rule, sources []*cdc.Table) (
+func (f *ruleFollower) settle(ctx context.Context, given []tableprocess.Rule, reach *ledger.Reach) (
 	good []tableprocess.Rule, tables map[string]table, bad []*tableprocess.RuleError, err error,
 ) {
-	if f.Store == nil {
-		for _, rule := range given {
-			bad = append(bad, &tableprocess.RuleError{Rule: rule, Err: errNoStore})
-		}
-		return nil, nil, bad, nil
-	}
-	schema := newSchemaChange(f.books, f.inForce.tables)
+	schema := f.keeper.definer(f.inForce.tables)
 	failures := map[string]int{} // by source table
 	for {
 		good, found := f.Routing.Validate(f.candidates(given, failures))
+		sources := reach.Sources(f.Routing, good)
 		router, _ := tableprocess.NewRouter(tableprocess.RouterConfig{Routing: f.Routing, Rules: good, Sources: sources}) // Good rules cannot fail.
-		if found = append(found, f.unfit(router, sources)...); len(found) == 0 {
+		if found = append(found, unfit(router, sources, failures)...); len(found) == 0 {
 			if tables, found, err = schema.define(ctx, router.Tables(), good, f.inForce); err != nil || len(found) == 0 {
 				return good, tables, bad, err
 			}
@@ -172,19 +160,12 @@ func (f *ruleFollower) candidates(given []tableprocess.Rule, failures map[string
 	return append(old, changed...)
 }
 
-// unfit returns, once each, the rules whose key or expressions need a column that MySQL's table lacks.
-// A table may be another application's, and is passed over, if nothing says that its database
-// is the job's and the rule fits a table of another.
-func (f *ruleFollower) unfit(router *tableprocess.Router, sources []*cdc.Table) (bad []*tableprocess.RuleError) {
-	mayBeForeign := func(rule tableprocess.Rule, source *cdc.Table) bool {
-		_, feeds := ledger.Get(f.books.ledger.View(), ledger.FeederOf(rule, source))
-		return !feeds && !f.books.named && rule.SourceDatabase == "" && slices.ContainsFunc(router.Feeders(rule, sources), func(other *cdc.Table) bool {
-			return other.Database != source.Database && len(router.Check(other)) == 0
-		})
-	}
+// unfit returns, once each, the given rules whose key or expressions need a column that MySQL's table lacks.
+// An old rule stays in force though it has lost a column, as it does while no rule is edited.
+func unfit(router *tableprocess.Router, sources []*cdc.Table, failures map[string]int) (bad []*tableprocess.RuleError) {
 	for _, source := range sources {
 		for _, b := range router.Check(source) {
-			if !slices.ContainsFunc(rulesOf(bad), b.Rule.Equal) && !mayBeForeign(b.Rule, source) {
+			if failures[b.Rule.Source()] == 0 && !slices.ContainsFunc(rulesOf(bad), b.Rule.Equal) {
 				bad = append(bad, b)
 			}
 		}

@@ -2,6 +2,7 @@ package dimjob_test
 
 import (
 	"context"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -156,4 +157,33 @@ func TestNoChangeIsReadWhileTheRulesAreNotKnownToBeCurrent(t *testing.T) {
 		assert.Equal(t, "ID=during DDL;ID=rule table empty;ID=rules too old", r.rows("dim_b"))
 		assert.Contains(t, r.log.String(), "paused until its rules are known to be current")
 	})
+}
+
+// fenceLog is a store that holds up the first fence until its lease ends, and notes whether any had no lease.
+type fenceLog struct {
+	dim.Store
+	once      sync.Once
+	entered   chan struct{}
+	leaseless atomic.Bool
+}
+
+func (s *fenceLog) Apply(ctx context.Context, writes []dim.Write) ([]dim.Refusal, error) {
+	if fence := dim.FenceOf(ctx); fence != nil {
+		s.leaseless.CompareAndSwap(false, fence.Lease == nil)
+		s.once.Do(func() { close(s.entered); <-fence.Lease.Done() })
+	}
+	return s.Store.Apply(ctx, writes)
+}
+
+func TestNewRulesDoNotReviveAClaimWhoseLeaseHasEnded(t *testing.T) {
+	r := newRig(t)
+	store := &fenceLog{Store: r.Store, entered: make(chan struct{})}
+	r.Store, r.source.Job = store, "kafka:group/topic"
+	r.add("d.t", "insert", `{"id":1,"x":"a"}`)
+	r.start().setRules(xRule)
+	<-store.entered
+	r.setRules(xRule, rule("u", "dim_u", "id"))
+	r.source.Revoke()
+	r.waitForCommit()
+	assert.False(t, store.leaseless.Load())
 }

@@ -29,10 +29,15 @@ type table struct {
 	unstarred      bool // it still lacks what its rule's * stands for
 }
 
+// isBare reports whether the table has had no row, as it lacks the columns for one.
+func (t table) isBare() bool { return t.born && t.unstarred }
+
 func newRuleSet(tables map[string]table, config tableprocess.RouterConfig) (*ruleSet, error) {
 	config.Stored = nil
 	for _, t := range tables {
-		config.Stored = append(config.Stored, t.stored)
+		if !t.isBare() {
+			config.Stored = append(config.Stored, t.stored)
+		}
 	}
 	router, err := tableprocess.NewRouter(config)
 	return &ruleSet{

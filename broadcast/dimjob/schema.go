@@ -46,7 +46,7 @@ func (s *schemaChange) define(ctx context.Context, all []dim.Table, rules []tabl
 		t, known := s.defined[wanted.Name]
 		if tables[wanted.Name] = t; !known || !sameDefinition(t.wanted, wanted) {
 			// With no upstream, a * learns its columns from the first row.
-			bare := known && t.born && t.unstarred
+			bare := t.isBare()
 			t.wanted, t.unstarred = wanted, !known && s.books.Upstream == nil && hasStar(rules, wanted.Name)
 			work = append(work, &definition{table: t, known: known, bare: bare})
 		}

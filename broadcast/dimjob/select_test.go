@@ -166,6 +166,9 @@ func TestAnotherApplicationsTableOfTheSameNameMakesNoRuleBad(t *testing.T) {
 	testenv.Exec(t, theirs.DB, "CREATE TABLE t (id INT PRIMARY KEY)")
 	r, theRule := newRig(t), selecting("t", "", "id", "mask(phone, 1, 1) AS phone")
 	r.Upstream = readerOf(t, ours, theirs)
+	plan, err := r.auditor(theRule).Plan(t.Context())
+	require.NoError(t, err)
+	assert.Empty(t, plan.BadRules)
 	r.add(ours.Name+".t", "insert", `{"id":1,"phone":"123"}`)
 	require.NoError(t, r.run(theRule))
 	assert.Equal(t, "ID=1 PHONE=1*3;ID=2 PHONE=4*6", r.rows("dim_t"))
@@ -212,4 +215,84 @@ func newSource(t *testing.T, db testenv.Database) cdc.Source {
 	require.NoError(t, err)
 	t.Cleanup(func() { _ = source.Close() })
 	return source
+}
+
+func TestAStarTakesNoColumnOfAnotherApplicationsTable(t *testing.T) {
+	t.Parallel()
+	ours, theirs := testenv.NewDatabase(t, testenv.MySQL(t)), testenv.NewDatabase(t, testenv.MySQL(t))
+	testenv.Exec(t, ours.DB, "CREATE TABLE t (id INT PRIMARY KEY, name TEXT); INSERT INTO t VALUES (1, 'ann')")
+	testenv.Exec(t, theirs.DB, "CREATE TABLE t (id INT PRIMARY KEY, salary INT)")
+	r := newRig(t)
+	r.Upstream = readerOf(t, ours, theirs)
+	for range 2 {
+		r.anew().add(ours.Name+".facts", "insert", `{"id":1}`)
+		require.NoError(t, r.run(selecting("t", "", "*")))
+		stored, err := r.Store.Describe(t.Context(), "DIM_T")
+		require.NoError(t, err)
+		assert.Equal(t, []string{"ID", "NAME"}, stored.Columns)
+		assert.Equal(t, "ID=1 NAME=ann", r.rows("dim_t"))
+	}
+}
+
+func TestAStarDoesNotTakeAMaskedColumnUnderItsNewName(t *testing.T) {
+	p := newTopic(t, "CREATE TABLE t (id INT PRIMARY KEY, x TEXT, phone TEXT); INSERT INTO t VALUES (1, 'a', '13800000001')")
+	run := func(masked, message string) error {
+		p.anew().add(p.db.Name+".t", "update", message)
+		return p.run(selecting("t", "", "*", "mask("+masked+", 3, 4) AS tel"))
+	}
+	require.NoError(t, run("phone", `{"id":1,"x":"a","phone":"13800000001"}`))
+
+	// The last good rule stays in force after a restart too.
+	p.exec("ALTER TABLE t RENAME COLUMN phone TO mobile; UPDATE t SET x = 'b'")
+	const renamed = `{"id":1,"x":"b","mobile":"13800000001"}`
+	assert.ErrorContains(t, run("phone", renamed), "has no column PHONE")
+	assert.Equal(t, "ID=1 X=b TEL=138****0001", p.rows("dim_t"))
+
+	upstream := p.Upstream
+	p.Upstream = nil
+	require.NoError(t, run("phone", renamed))
+	assert.Equal(t, "ID=1 X=b TEL=138****0001", p.rows("dim_t"))
+
+	p.Upstream = upstream
+	require.NoError(t, run("mobile", renamed))
+	assert.Equal(t, "ID=1 X=b TEL=138****0001", p.rows("dim_t"))
+}
+
+func TestAStarThatHasTakenNoColumnTakesNoRenamedOne(t *testing.T) {
+	r, theRule := newRig(t), selecting("t", "", "*", "mask(phone, 1, 1) AS tel")
+	for _, row := range []string{`{"id":1,"phone":"123"}`, `{"id":1,"mobile":"123"}`} {
+		r.anew().add("edu.t", "update", row)
+		require.NoError(t, r.run(theRule))
+		assert.Equal(t, "TEL=1*3 ID=1", r.rows("dim_t"))
+	}
+
+	r = newRig(t)
+	r.add("edu.t", "insert", `{"id":1,"name":"ann"}`)
+	require.NoError(t, r.run(theRule))
+	assert.Equal(t, "ID=1 NAME=ann", r.rows("dim_t"), "a first row may leave out a NULL")
+}
+
+func TestARuleThatCameBeforeItsColumnTakesForceWithIt(t *testing.T) {
+	p, facts := newTopic(t, twoRows), new(factJournal)
+	p.Facts = facts
+	p.start().setRules(xRule)
+	p.send("t", "insert", `{"id":1,"x":"a"}`)
+	p.waitForCommit()
+	update := tableprocess.Update{
+		Rules: []tableprocess.Rule{selecting("t", "z > 0", "id", "x")}, Facts: []tableprocess.FactRule{factRule("t", "a", "z + 1 AS more")}, Changed: true,
+	}
+	await := func(what string, condition func() bool) {
+		p.until(what, func() bool {
+			update.CurrentAt = time.Now()
+			p.rules <- update
+			update.Changed = false
+			return condition()
+		})
+	}
+	await("both are bad", func() bool { return len(p.job.Stats().BadRules) == 2 })
+	p.exec("ALTER TABLE t ADD z INT DEFAULT 0; UPDATE t SET z = 1 WHERE id = 1")
+	await("both are in force", func() bool { return strings.Contains(p.log.String(), "fact rule added") })
+	p.send("t", "update", `{"id":1,"x":"a","z":1},"old":{"z":0}`)
+	await("the filter is applied", func() bool { return p.rows("dim_t") == "ID=1 X=a" && facts.String() == `a{"more":2}` })
+	assert.Empty(t, p.job.Stats().BadRules)
 }

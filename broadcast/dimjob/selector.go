@@ -12,11 +12,11 @@ import (
 
 // selector tells a source what the job needs of it.
 type selector struct {
-	source  cdc.Source
-	books   *books
-	stats   *counters
-	shown   *shownDatabases
-	receipt func(int32) string
+	source cdc.Source
+	books  *books
+	keeper keeper
+	stats  *counters
+	shown  *shownDatabases
 
 	// completes says that the job fills a partial key change from MySQL, which makes it safe to replay among others.
 	completes atomic.Bool
@@ -60,11 +60,9 @@ func (s *selector) newlyOwed() (owed []ledger.Debt) {
 
 func (s *selector) selectWith(owed []ledger.Debt) {
 	set := s.set
-	selection := cdc.Selection{Snapshot: set.Fingerprint, Unlogged: true, Heals: s.books.Upstream != nil, Receipt: s.receipt}
+	selection := cdc.Selection{Snapshot: set.Fingerprint, Every: set.WantsFacts}
+	s.keeper.ask(&selection, set)
 	selection.Alone = func(c *cdc.Change) bool { return set.MovesRow(c, s.completes.Load()) }
-	if selection.Every = set.WantsFacts; s.books.Store == nil {
-		selection.Unlogged, selection.Heals, selection.Receipt = false, false, nil
-	}
 	selection.Again = func(database, table string) bool {
 		for _, rule := range set.Rules(database, table) {
 			f := ledger.FeederOf(rule, &cdc.Table{Database: database, Name: table})

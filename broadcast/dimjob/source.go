@@ -23,9 +23,10 @@ type ruledSource struct {
 	selector *selector
 	stats    *counters
 	onBatch  func(*cdc.Batch)
+	onRules  func(was, now *ruleSet) // once the source selects by them; it may be nil
 
 	version  version
-	last     *cdc.Batch // its claim, if there was one
+	last     *cdc.Batch // its claim and lease, if there was one
 	warnedAt time.Time
 }
 
@@ -37,8 +38,10 @@ func (s *ruledSource) Next(ctx context.Context) (cdc.Batch, error) {
 			return cdc.Batch{}, err
 		}
 		if latest.Number != s.version.Number {
-			s.version = latest
-			if s.selector.use(latest.Value); s.last != nil {
+			if s.selector.use(latest.Value); s.onRules != nil {
+				s.onRules(s.version.Value, latest.Value)
+			}
+			if s.version = latest; s.last != nil {
 				return s.empty(), nil // The ledger must learn of the rules even if the stream is idle.
 			}
 		}
@@ -66,7 +69,7 @@ func (s *ruledSource) Next(ctx context.Context) (cdc.Batch, error) {
 }
 
 func (s *ruledSource) empty() cdc.Batch {
-	return cdc.Batch{Claim: s.last.Claim, More: s.last.More, State: s.version}
+	return cdc.Batch{Claim: s.last.Claim, Lease: s.last.Lease, More: s.last.More, State: s.version}
 }
 
 func (s *ruledSource) Commit(ctx context.Context) error {

@@ -1,7 +1,6 @@
 package dimjob
 
 import (
-	"cmp"
 	"maps"
 	"slices"
 	"sync"
@@ -97,33 +96,16 @@ func (j *Job) Stats() Stats {
 	healing := j.healing.Status()
 	stats.BadRules, stats.Unmatched = slices.Concat(stats.BadRules, healing.BadRules), slices.Clone(healing.Unmatched)
 	stats.Healed, stats.Distrusted, stats.Unwatched = healing.Healed, healing.Distrusted, healing.Unwatched
-	stats.Store = j.storeStats()
 	if stats.CompleteThrough, stats.ProducerSilent = j.healing.Tracker.Freshness(); !stats.CompleteThrough.IsZero() {
 		stats.BehindMySQL = max(0, time.Since(stats.CompleteThrough))
 	}
 	stats.SkippedNoRule, stats.SkippedDatabase = c.skippedNoRule.Load(), c.skippedDatabase.Load()
 	stats.SkippedByStep = c.skippedByStep.Load()
-	if version, _ := j.rules.Load(); version.Number > 0 {
+	version, _ := j.rules.Load()
+	if j.keeper.describe(&stats, version.Value); version.Number > 0 {
 		stats.RulesVersion, stats.Tables = version.Number, slices.Sorted(maps.Keys(version.Value.tables))
 		_, stats.RulesCurrentAt = j.latestRules()
 		stats.Owed, stats.NeedBootstrap = j.owed(version.Value)
-		if j.writer != nil && j.config.Upstream == nil && (c.ended.Load() || time.Since(c.began) > unmatchedAfter) {
-			stats.Unmatched = j.writer.registry.unseen(version.Value)
-		}
-	}
-	return stats
-}
-
-const unmatchedAfter = 10 * time.Minute
-
-func (j *Job) storeStats() dim.SinkStats {
-	if j.writer == nil {
-		return dim.SinkStats{}
-	}
-	stats := j.writer.sink.Stats()
-	j.stats.addReplaced(&stats)
-	if stats.Failures += j.books.failures.Load(); stats.Err == nil {
-		stats.Err = *cmp.Or(j.books.failing.Load(), new(error))
 	}
 	return stats
 }

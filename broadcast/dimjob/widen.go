@@ -12,18 +12,26 @@ import (
 type widener struct {
 	books *books
 	stats *counters
+	shown *shownDatabases
 
 	set     *ruleSet
-	listed  *cdc.Table      // the first of the upstream's tables, when they were last looked at
+	looked  reachState      // when the upstream's tables were last looked at
 	refused map[string]bool // the dimensions that the store will not widen
 }
 
+// reachState is equal for as long as the same tables of the upstream are the job's.
+type reachState struct {
+	listed   *cdc.Table // the first of them
+	revision string
+	shown    int
+}
+
 // fit returns the rules, compiled for the changes' layouts and for the upstream's.
-func (w *widener) fit(ctx context.Context, set *ruleSet, changes []cdc.Change) (*ruleSet, error) {
+func (w *widener) fit(ctx context.Context, set *ruleSet, claim *cdc.Claim, changes []cdc.Change) (*ruleSet, error) {
 	if set = set.widest(); !set.hasStar {
 		return set, nil
 	} else if set != w.set {
-		w.set, w.listed, w.refused = set, nil, map[string]bool{}
+		w.set, w.looked, w.refused = set, reachState{}, map[string]bool{}
 	}
 	var grown []*cdc.Table
 	note := func(table *cdc.Table) {
@@ -34,19 +42,23 @@ func (w *widener) fit(ctx context.Context, set *ruleSet, changes []cdc.Change) (
 	for i := range changes {
 		if i == 0 || changes[i].Table != changes[i-1].Table {
 			note(changes[i].Table)
+			w.shown.note(changes[i].Table.Database)
 		}
 	}
 	// A topic shows nothing of a new column until a row changes.
-	if listed := w.books.Listed(); len(listed) > 0 && listed[0] != w.listed {
-		for _, table := range set.taken(listed) {
-			note(table)
+	if listed, shown := w.books.Listed(), w.shown.since(0); len(listed) > 0 {
+		if now := (reachState{listed[0], w.books.ledger.View().Revision(), len(shown)}); now != w.looked {
+			// The ledger learns of a database only after this, so that no check fills rows that lack its columns.
+			for _, table := range set.taken(w.books.reach(claim).With(shown).Tables) {
+				note(table)
+			}
+			w.looked = now
 		}
-		w.listed = listed[0]
 	}
 	if len(grown) == 0 {
 		return set, nil
 	}
-	w.listed = nil
+	w.looked = reachState{}
 	return w.widen(ctx, set, grown)
 }
 
@@ -62,7 +74,7 @@ func (w *widener) isRefused(table *cdc.Table) bool {
 func (w *widener) widen(ctx context.Context, set *ruleSet, grown []*cdc.Table) (*ruleSet, error) {
 	config := set.config
 	config.Sources = grown
-	wanted, err := newRuleSet(nil, config)
+	wanted, err := newRuleSet(set.tables, config)
 	if err != nil {
 		return nil, err
 	}

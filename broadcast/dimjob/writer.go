@@ -32,17 +32,12 @@ type writer struct {
 	herald     *herald
 }
 
-// Write is never called, as Run gives whole batches to write.
-func (w *writer) Write(context.Context, []cdc.Change) error {
-	return errors.New("dimjob: changes came without their batch")
-}
-
 func (w *writer) write(ctx context.Context, batch cdc.Batch) error {
 	v := batch.State.(version)
 	claim, fresh, err := w.tenure.hold(ctx, &batch, v.Value)
 	ctx = w.tenure.writing(ctx)
 	if err == nil {
-		v.Value, err = w.widener.fit(ctx, v.Value, batch.Changes)
+		v.Value, err = w.widener.fit(ctx, v.Value, claim, batch.Changes)
 	}
 	if w.duplicates.forgetIfOver(); err == nil && (fresh || v.Value != w.registry.last) {
 		err = w.adopt(ctx, v.Value, claim)

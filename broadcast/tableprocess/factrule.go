@@ -13,11 +13,11 @@ import (
 	"github.com/dimflow/dimflow/internal/rowexpr"
 )
 
-// FactRule sends a table's changes to a topic, a message for each. Its SinkTable
-// is the topic, in its own letter case. Its Key names the source columns that tell
-// rows apart where the input gives no primary key, and its Options are not used.
+// FactRule sends a table's changes to a topic, a message for each.
 type FactRule struct {
-	Rule
+	// Rule's SinkTable is the topic, in its own letter case. Its Key names the source columns
+	// that tell rows apart where the input gives no primary key, and its Options are not used.
+	Rule Rule
 
 	// Operation is source_type or operate_type: insert, update or delete. None means all three.
 	Operation string
@@ -28,15 +28,15 @@ type FactRule struct {
 
 // String describes the rule on one line. Rules that have one text give the same messages.
 func (r FactRule) String() string {
-	text := fmt.Sprintf("%s %s -> topic %s (%s)", r.Source(), cmp.Or(r.Operation, "changes"), r.SinkTable, strings.Join(r.Columns, ","))
+	text := fmt.Sprintf("%s %s -> topic %s (%s)", r.Rule.Source(), cmp.Or(r.Operation, "changes"), r.Rule.SinkTable, strings.Join(r.Rule.Columns, ","))
 	if r.WithTime {
 		text += " with ts"
 	}
-	if r.Where != "" {
-		text += " where (" + r.Where + ")"
+	if r.Rule.Where != "" {
+		text += " where (" + r.Rule.Where + ")"
 	}
-	if len(r.Key) > 0 {
-		text += " key (" + strings.Join(r.Key, ",") + ")"
+	if len(r.Rule.Key) > 0 {
+		text += " key (" + strings.Join(r.Rule.Key, ",") + ")"
 	}
 	return strings.Join(strings.FieldsFunc(text, unicode.IsControl), " ")
 }
@@ -61,14 +61,14 @@ var factOperations = map[string][]cdc.Op{
 
 // compiled returns the rule as the pipeline takes it. It has no key, as a message needs none.
 func (r FactRule) compiled() Rule {
-	n := r.normal()
+	n := r.Rule.normal()
 	n.Key = nil
 	return n
 }
 
 // alias returns an item's name as the rule spells it, if that is after an AS.
 func (r FactRule) alias(name string) (string, bool) {
-	for _, text := range r.Columns {
+	for _, text := range r.Rule.Columns {
 		if rowexpr.IsItem(text) {
 			if e, upper, err := rowexpr.ParseItem(strings.TrimSpace(text)); err == nil && upper == name {
 				return e.Alias, true
@@ -92,9 +92,9 @@ func (r Routing) checkFact(fact FactRule, sources []*cdc.Table) error {
 	rule := fact.compiled()
 	switch {
 	case rule.SourceTable == "":
-		return fmt.Errorf("source_table is empty: name the MySQL table to send to %q", fact.SinkTable)
-	case !topicName.MatchString(fact.SinkTable) || fact.SinkTable == "." || fact.SinkTable == "..":
-		return fmt.Errorf("sink_table %.60q is no topic's name: use 1 to 249 letters, digits, dots, hyphens and underscores", fact.SinkTable)
+		return fmt.Errorf("source_table is empty: name the MySQL table to send to %q", fact.Rule.SinkTable)
+	case !topicName.MatchString(fact.Rule.SinkTable) || fact.Rule.SinkTable == "." || fact.Rule.SinkTable == "..":
+		return fmt.Errorf("sink_table %.60q is no topic's name: use 1 to 249 letters, digits, dots, hyphens and underscores", fact.Rule.SinkTable)
 	case factOperations[fact.Operation] == nil:
 		return fmt.Errorf("the operation %.60q is unknown: write insert, update or delete, or leave it empty for all three", fact.Operation)
 	}

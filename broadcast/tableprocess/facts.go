@@ -103,8 +103,8 @@ func (r *Router) planFacts(table *cdc.Table) (p factPlan, rules []Rule) {
 		if !rule.Takes(table.Database, table.Name) {
 			continue
 		}
-		if rules = append(rules, rule); len(fact.Key) > 0 {
-			key = fact.Key // One for all of the table's rules, or a row's operations would part.
+		if rules = append(rules, rule); len(fact.Rule.Key) > 0 {
+			key = fact.Rule.Key // One for all of the table's rules, or a row's operations would part.
 		}
 		form := newFactForm(fact, table, r.routing)
 		for _, op := range factOperations[fact.Operation] {
@@ -164,9 +164,12 @@ func newFactForm(fact FactRule, table *cdc.Table, routing Routing) *factForm {
 	rule := fact.compiled()
 	s := rule.parsed()
 	_, hasOwnTime := fact.alias("TS")
-	f := &factForm{topic: fact.SinkTable, withTime: fact.WithTime && !hasOwnTime, absentIsNull: routing.AbsentIsNull}
+	f := &factForm{topic: fact.Rule.SinkTable, withTime: fact.WithTime && !hasOwnTime, absentIsNull: routing.AbsentIsNull}
 	if table.Complete {
 		f.unfit = rule.checkAgainst(table)
+	} else if name := s.lostMask(table, routing.AbsentIsNull); name != "" {
+		f.unfit = fmt.Errorf("the change lacks the masked column %s, which * may now take under another name: correct sink_columns; "+
+			"if the column is still there, set binlog_row_image=FULL or, if messages leave out NULLs, read absent as NULL", name)
 	}
 	if s.where != nil {
 		f.filter = s.where.Bind(table, routing.HashKey)

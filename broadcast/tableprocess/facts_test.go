@@ -142,3 +142,36 @@ func TestWhatAFactRuleMasksIsInNoLetterOfADimension(t *testing.T) {
 	require.Len(t, rejects, 1)
 	assert.NotContains(t, string(rejects[0].Record), "1381234")
 }
+
+func TestAStarSendsNoMaskedColumnUnderItsNewName(t *testing.T) {
+	config := tableprocess.RouterConfig{Facts: readFacts(t, "orders;;a;*, mask(phone, 3, 4) AS tel;;kafka").Facts}
+	got, err := sentFacts(t, config, factChange(t, "insert", `{"id":7,"mobile":"13812345678"}`))
+	assert.Empty(t, got)
+	rejects, _ := errors.AsType[cdc.Rejects](err)
+	require.Len(t, rejects, 1)
+	assert.ErrorContains(t, err, "lacks the masked column PHONE")
+	assert.NotContains(t, string(rejects[0].Record), "1381234")
+
+	config.AbsentIsNull = true
+	got, err = sentFacts(t, config, factChange(t, "insert", `{"id":7}`))
+	require.NoError(t, err)
+	assert.Equal(t, `a 7 {"id":7,"tel":null}`, got)
+}
+
+func TestALetterLacksAMaskedColumnHoweverThatIsWritten(t *testing.T) {
+	for item, column := range map[string]string{
+		"mask(`tel (home)`, 3, 4) AS p":      "tel (home)",
+		"mask(`a,b`, 3, 4) AS p":             "a,b",
+		"mask(contact->>'$.tel', 3, 4) AS p": "contact",
+		"hmac(0+phone) AS p":                 "phone",
+	} {
+		for _, flaw := range []string{"id", "NOW() AS bad"} {
+			fact := readFacts(t, "orders;;a;"+item+", "+flaw).Facts[0]
+			config := tableprocess.RouterConfig{RefusedFacts: []*tableprocess.RuleError{{Rule: fact.Rule, Err: errors.New("bad")}}}
+			_, err := sentFacts(t, config, factChange(t, "insert", `{"id":7,"one":1,"`+column+`":"13812345678"}`))
+			rejects, _ := errors.AsType[cdc.Rejects](err)
+			require.Len(t, rejects, 1)
+			assert.Contains(t, string(rejects[0].Record), `"data":{"id":7,"one":1}`, "%s, %s", item, flaw)
+		}
+	}
+}

@@ -107,30 +107,36 @@ func only(row cdc.Row, columns []int) cdc.Row {
 
 var callsMask = regexp.MustCompile(`(?is)\b(mask|hmac)\s*\(.*`)
 
-// secrecy reports whether any of a table's rules masks a column, and returns the
-// columns that none does, and the keys among them. It goes by their text, as a bad rule has no more.
+// secrecy reports whether any of a table's rules masks a column, and returns the columns
+// that none does, and the keys among them. Of a rule that cannot be read it goes by the text.
 func secrecy(rules []Rule, table *cdc.Table) (masks bool, unmasked, harmless []int) {
-	var masking string
+	var masked, named []string
+	var unread string
 	keys := slices.Clone(table.Key)
 	for _, rule := range rules {
 		if s, err := rule.selection(); err == nil {
-			masking += strings.Join(s.masked, ",")
-		} else {
-			masking += strings.ToUpper(callsMask.FindString(strings.Join(rule.Columns, ",")))
+			masked, named = union(masked, s.masked), union(named, s.inputs())
+		} else if call := callsMask.FindString(strings.Join(rule.Columns, ",")); call != "" {
+			unread += strings.ToUpper(call) + ","
 		}
 		for _, name := range rule.Key {
 			keys = append(keys, table.Index(name))
 		}
-		masking += ","
 	}
-	words := strings.FieldsFunc(masking, func(r rune) bool { return strings.ContainsRune(",()`", r) })
-	for i := 0; len(words) > 0 && i < len(table.Columns); i++ {
-		name := " " + strings.ToUpper(table.Columns[i].Name) + " "
-		if !slices.ContainsFunc(words, func(word string) bool { return strings.Contains(" "+word+" ", name) }) {
+	// A masked column that is missing may have been renamed, and so be any that no rule names.
+	masks, renamed := len(masked) > 0 || unread != "", missing(table, masked) != ""
+	for i := 0; masks && i < len(table.Columns); i++ {
+		name := strings.ToUpper(table.Columns[i].Name)
+		if !slices.Contains(masked, name) && !hasWord(unread, name) && (!renamed || slices.Contains(named, name) || slices.Contains(keys, i)) {
 			unmasked = append(unmasked, i)
 		}
 	}
-	return len(words) > 0, unmasked, slices.DeleteFunc(keys, func(column int) bool { return !slices.Contains(unmasked, column) })
+	return masks, unmasked, slices.DeleteFunc(keys, func(column int) bool { return !slices.Contains(unmasked, column) })
+}
+
+func hasWord(text, word string) bool {
+	const edge = `[^\pL\pN_$]`
+	return strings.Contains(text, word) && regexp.MustCompile(edge+regexp.QuoteMeta(strings.ToValidUTF8(word, "\uFFFD"))+edge).MatchString(text)
 }
 
 var looksMasked = regexp.MustCompile(`\*|^$|^[0-9a-f]{64}$`)

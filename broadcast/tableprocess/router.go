@@ -86,6 +86,7 @@ type Dimension struct {
 
 	formula string
 	named   []string // by its rules, without a star
+	stored  bool     // it is among the config's Stored
 	masked  []int    // the places of the columns that are a call of mask or hmac
 }
 
@@ -109,7 +110,7 @@ func NewRouter(config RouterConfig) (*Router, error) {
 	}
 	r.tables = Tables(good)
 	for _, table := range r.tables {
-		r.dimensions[table.Name] = &Dimension{Table: table, named: table.Columns}
+		r.dimensions[table.Name] = &Dimension{Table: table, named: table.Columns, stored: stored[table.Name] != nil}
 	}
 	for _, rule := range good {
 		d := r.dimensions[rule.SinkTable]
@@ -118,6 +119,7 @@ func NewRouter(config RouterConfig) (*Router, error) {
 		}
 		feeders := r.Feeders(rule, config.Sources)
 		if d.Rules = append(d.Rules, rule); rule.HasStar() {
+			feeders = slices.DeleteFunc(feeders, func(t *cdc.Table) bool { return !d.learns(rule, t, config.Routing) })
 			d.Columns = union(rule.parsed().names(feeders...), d.Columns)
 		}
 		d.SpeltColumns = rule.respell(d.SpeltColumns, feeders)
@@ -367,7 +369,7 @@ func (r *Router) plan(table *cdc.Table) *plan {
 		for _, rule := range s.rules {
 			d := r.dimensions[rule.SinkTable]
 			p.projections = append(p.projections, newProjection(rule, d, table, r.routing))
-			p.outgrows = p.outgrows || rule.HasStar() &&
+			p.outgrows = p.outgrows || rule.HasStar() && d.learns(rule, table, r.routing) &&
 				slices.ContainsFunc(rule.parsed().names(table), func(name string) bool { return d.RowLayout.Index(name) < 0 })
 		}
 		rules = append(rules, s.rules...)

@@ -100,6 +100,22 @@ func (s selection) takes(name string) (item, bool) {
 	return item{name: name, source: name}, true
 }
 
+// lostMask returns a masked column that a table lacks, if the rule has a star, or "". The
+// column may have been renamed, and the star would then take its clear values. A message
+// that is known to leave out NULLs lacks nothing.
+func (s selection) lostMask(table *cdc.Table, absentIsNull bool) string {
+	if !s.star || absentIsNull && !table.Complete {
+		return ""
+	}
+	return missing(table, s.masked)
+}
+
+// learns reports whether a rule's star may take new columns from a source layout. The first
+// message of a new dimension is all that tells its columns, so that is taken as it is.
+func (d *Dimension) learns(rule Rule, table *cdc.Table, routing Routing) bool {
+	return rule.parsed().lostMask(table, routing.AbsentIsNull || !d.stored) == ""
+}
+
 // names returns the columns that the rule names, and those that its star takes of some source tables.
 func (s selection) names(sources ...*cdc.Table) (names []string) {
 	for _, table := range sources {

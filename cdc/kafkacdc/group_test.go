@@ -26,6 +26,8 @@ func TestGroup(t *testing.T) {
 		"once waits for the others":              onceWaitsForTheOthers,
 		"members come and go":                    func(t *testing.T) { membersComeAndGo(t) },
 		"members come and go, all at once":       func(t *testing.T) { membersComeAndGo(t, kgo.Balancers(kgo.RangeBalancer())) },
+		"facts are in flight":                    func(t *testing.T) { factsInFlight(t, false) },
+		"facts are in flight, and revoked":       func(t *testing.T) { factsInFlight(t, true) },
 		"another kind of consumer has the group": anotherKindOfConsumer,
 	})
 }

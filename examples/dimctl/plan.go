@@ -61,7 +61,7 @@ func (p *program) readFactRules(ctx context.Context) (leftOut []audit.Warning, _
 	}
 	if p.app.At.Facts == "" {
 		for _, rule := range p.audit.Facts {
-			leftOut = append(leftOut, audit.Warning{Table: rule.SinkTable, Message: "without -facts, this fact rule is left out: " + rule.String()})
+			leftOut = append(leftOut, audit.Warning{Table: rule.Rule.SinkTable, Message: "without -facts, this fact rule is left out: " + rule.String()})
 		}
 		p.audit.Facts = nil
 	}

@@ -8,7 +8,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/dimflow/dimflow/broadcast/dimjob/internal/ledger"
 	"github.com/dimflow/dimflow/broadcast/tableprocess"
+	"github.com/dimflow/dimflow/cdc"
 	"github.com/dimflow/dimflow/cdc/dim"
 )
 
@@ -42,10 +44,15 @@ type Warning struct {
 // to find two that share a key.
 func (a *Auditor) Plan(ctx context.Context) (Plan, error) {
 	sources, err := a.sides.SourceTables(ctx)
+	if err == nil && len(sources) > 0 && len(a.good) > 0 {
+		err = a.sides.Do(ctx, "read the ledger", func() error { return a.ledger.Load(ctx) })
+	}
 	if err != nil {
 		return Plan{}, err
 	}
-	p := &planner{Auditor: a, router: a.compile(nil, sources), plan: Plan{BadRules: slices.Clone(a.bad)}}
+	p := &planner{Auditor: a, reach: ledger.Foresee(a.ledger.View(), len(a.config.Routing.Databases) > 0, sources), plan: Plan{BadRules: slices.Clone(a.bad)}}
+	p.likely = p.reach.Sources(a.config.Routing, a.good)
+	p.router = a.compile(nil, p.likely)
 	for _, table := range p.router.Tables() {
 		if err := p.planTable(ctx, table); err != nil {
 			return Plan{}, err
@@ -66,7 +73,9 @@ func (a *Auditor) Plan(ctx context.Context) (Plan, error) {
 
 type planner struct {
 	*Auditor
-	router *tableprocess.Router // knows the upstream's columns
+	reach  *ledger.Reach
+	likely []*cdc.Table         // the tables that the job would judge the rules by
+	router *tableprocess.Router // knows their columns
 	plan   Plan
 }
 

@@ -22,7 +22,7 @@ type FactSample struct {
 }
 
 func (p *planner) planFact(ctx context.Context, rule tableprocess.FactRule, sources []*cdc.Table) error {
-	if bad := p.config.Routing.CheckFact(rule, sources); bad != nil {
+	if bad := p.config.Routing.CheckFact(rule, p.reach.FactSources(p.config.Routing, rule)); bad != nil {
 		p.plan.BadRules = append(p.plan.BadRules, bad)
 		return nil
 	}
@@ -30,13 +30,16 @@ func (p *planner) planFact(ctx context.Context, rule tableprocess.FactRule, sour
 	anyOperation.Operation = ""
 	router, _ := tableprocess.NewRouter(tableprocess.RouterConfig{Routing: p.config.Routing, Facts: []tableprocess.FactRule{anyOperation}}) // It is good.
 	sample := FactSample{Rule: rule}
+	fits := func(t *cdc.Table) bool {
+		return router.WantsFacts(t.Database, t.Name) && p.config.Routing.CheckFact(rule, []*cdc.Table{t}) == nil
+	}
 	var err error
-	if i := slices.IndexFunc(sources, func(t *cdc.Table) bool { return router.WantsFacts(t.Database, t.Name) }); i >= 0 {
+	if i := slices.IndexFunc(sources, fits); i >= 0 {
 		if p.checkFactColumns(rule, sources[i]) {
 			sample.Messages, err = p.sampleFacts(ctx, router, sources[i])
 		}
 	} else if p.config.Upstream != nil {
-		p.warn(rule.SinkTable, "the source has no table %s: check source_table and the source's database", rule.Source())
+		p.warn(rule.Rule.SinkTable, "the source has no table %s: check source_table and the source's database", rule.Rule.Source())
 	}
 	p.plan.Facts = append(p.plan.Facts, sample)
 	return err
@@ -44,12 +47,12 @@ func (p *planner) planFact(ctx context.Context, rule tableprocess.FactRule, sour
 
 // checkFactColumns reports whether the rule's messages may be shown.
 func (p *planner) checkFactColumns(rule tableprocess.FactRule, table *cdc.Table) (harmless bool) {
-	if lacking := rule.Lacking(table); len(lacking) > 0 {
-		p.warn(rule.SinkTable, "%s lacks %s, which would never be sent: correct sink_columns", table, strings.Join(lacking, ","))
+	if lacking := rule.Rule.Lacking(table); len(lacking) > 0 {
+		p.warn(rule.Rule.SinkTable, "%s lacks %s, which would never be sent: correct sink_columns", table, strings.Join(lacking, ","))
 	}
 	secrets := slices.DeleteFunc(rule.Sends(table), func(name string) bool { return !secretName.MatchString(name) })
 	for _, name := range secrets {
-		p.warn(rule.SinkTable, "%s looks like a secret, and would be sent to the topic: take it out of sink_columns unless a reader needs it", name)
+		p.warn(rule.Rule.SinkTable, "%s looks like a secret, and would be sent to the topic: take it out of sink_columns unless a reader needs it", name)
 	}
 	return len(secrets) == 0
 }

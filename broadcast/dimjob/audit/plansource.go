@@ -35,13 +35,15 @@ func (p *planner) checkSources(ctx context.Context, sources []*cdc.Table) error 
 }
 
 func (p *planner) checkFeeders(ctx context.Context, rule tableprocess.Rule, feeders []*cdc.Table) error {
-	for _, feeder := range feeders {
-		for _, bad := range p.router.Check(feeder) {
-			if bad.Rule.Equal(rule) {
-				p.refuse(rule, bad.Err)
-				return nil
-			}
+	for _, feeder := range p.likely {
+		if err := p.misfit(rule, feeder); err != nil {
+			p.refuse(rule, err)
+			return nil
 		}
+	}
+	// The tables that the rule does not fit are then another application's.
+	if feeders = slices.DeleteFunc(slices.Clone(feeders), func(t *cdc.Table) bool { return p.misfit(rule, t) != nil }); len(feeders) == 0 {
+		return nil
 	}
 	s := &sampler{planner: p, Sample: Sample{Rule: rule, Whole: true}, limit: shownRows, seed: maphash.MakeSeed(), earlier: map[uint64]struct{}{}}
 	if rule.Computes() || len(feeders) > 1 || !rule.HasPrimaryKey(feeders[0]) {
@@ -64,6 +66,15 @@ func (p *planner) checkFeeders(ctx context.Context, rule tableprocess.Rule, feed
 		p.warn(rule.SinkTable, "%d of %d rows read have a key that another table has: %s", s.shared, s.Read, reconcile.DuplicateKeys)
 	}
 	p.plan.Samples = append(p.plan.Samples, s.Sample)
+	return nil
+}
+
+func (p *planner) misfit(rule tableprocess.Rule, table *cdc.Table) error {
+	for _, bad := range p.router.Check(table) {
+		if bad.Rule.Equal(rule) {
+			return bad.Err
+		}
+	}
 	return nil
 }
 

@@ -28,6 +28,11 @@ func (a *Auditor) otherPipeline(router *tableprocess.Router, name string) error 
 			return errors.New("a job with a Step of its own wrote it, and a repair would undo that: repair it from a program that has the same Step")
 		case !entry.Step && a.config.Step != nil:
 			return errors.New("a job with no Step wrote it: repair it with none")
+		case entry.KeepsDeleted && !a.config.KeepDeleted:
+			return errors.New("the job keeps its deleted rows, and a repair would remove them: give -keep-deleted, or set Config.KeepDeleted")
+		case entry.KeepsUnnamed && !a.config.Routing.KeepUnnamedColumns:
+			return errors.New("the job keeps the columns that no rule names, and a repair would clear them: " +
+				"give -keep-unnamed-columns, or set Routing.KeepUnnamedColumns")
 		case i < 0 || router.RuleFingerprint(rules[i]) != entry.Fingerprint:
 			return fmt.Errorf("the job wrote it by another rule (%s): give the job's rules, or start the job on the new ones first", entry.Rule)
 		}

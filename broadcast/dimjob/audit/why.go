@@ -201,7 +201,7 @@ func quoted(v cdc.Value) string {
 func (t *trace) sayVerdict(s *reconcile.State, staleCache bool) {
 	switch agrees := t.d.Agrees(s); {
 	case !agrees && t.foreign != nil:
-		t.conclude(true, "They part between MySQL and the store, perhaps only because the job has other rules than these, or a Step of its own")
+		t.conclude(true, "They part between MySQL and the store, perhaps only because the job has other rules than these, other flags, or a Step of its own")
 	case !agrees:
 		t.conclude(true, "They part between MySQL and the store: "+t.cause(s))
 	case s.Duplicate:

@@ -11,13 +11,15 @@ import (
 	"github.com/dimflow/dimflow/broadcast/dimjob/internal/ledger"
 	"github.com/dimflow/dimflow/broadcast/dimjob/internal/reconcile"
 	"github.com/dimflow/dimflow/broadcast/tableprocess"
+	"github.com/dimflow/dimflow/cdc"
 	"github.com/dimflow/dimflow/cdc/dim"
 )
 
-// maxFailed bounds the keys that a check hands on as a debt.
+// maxFailed bounds the keys that a check hands on as a debt. Past it, the whole table stays owed.
 const maxFailed = 1000
 
-var errRulesChanged = errors.New("the rules have changed")
+// errOutdated ends work that went by rules or source tables which have changed since. It is begun again.
+var errOutdated = errors.New("the rules or their tables have changed")
 
 // check is one comparison of a dimension with MySQL, for some of its debts.
 type check struct {
@@ -26,8 +28,9 @@ type check struct {
 	trust   *trust
 	between func(context.Context) error
 
-	feeders []ledger.Feeder // as the table was opened with
-	deletes bool            // the repair under way may
+	feeders  []ledger.Feeder // as the table was opened with
+	deletes  bool            // the repair under way may
+	relisted bool            // MySQL has been asked whether the feeders that seem dropped are
 
 	began      time.Time
 	whole      bool
@@ -147,7 +150,7 @@ func (c *check) correct(ctx context.Context, states []reconcile.State, read int)
 	healed := 0
 	for _, f := range fixes {
 		switch {
-		case f.Err != nil && len(c.failed) < maxFailed:
+		case f.Err != nil && len(c.failed) <= maxFailed:
 			c.failed, c.failure = append(c.failed, f.Key), f.Err
 		case f.Err == nil && f.Wrote():
 			healed++
@@ -180,15 +183,35 @@ func (c *check) prepare(ctx context.Context, _ [][]string) (*dim.Fence, error) {
 		return nil, err
 	}
 	if now := c.Router().Dimension(c.table.Name); now == nil || !slices.EqualFunc(now.Rules, c.table.Rules, tableprocess.Rule.Equal) {
-		return nil, errRulesChanged
+		return nil, errOutdated
 	}
-	// A row that looks extra may be of a feeder that another job has just recorded.
 	if c.deletes {
-		if err := c.Do(ctx, "read the ledger", func() error { return c.Ledger.Refresh(ctx) }); err != nil {
+		if err := c.confirmFeeders(ctx); err != nil {
 			return nil, err
-		} else if !slices.Equal(c.Ledger.View().Feeders(c.table.Name), c.feeders) {
-			return nil, errRulesChanged
 		}
 	}
 	return &dim.Fence{Shares: []string{c.claim.Job + "/healer"}, Lease: c.lease, Pinned: true}, nil
+}
+
+// confirmFeeders comes before a delete. A row that looks extra may be of a feeder that has
+// just been recorded, or of one that passes for dropped as it is newer than the list of tables.
+func (c *check) confirmFeeders(ctx context.Context) error {
+	if err := c.Do(ctx, "read the ledger", func() error { return c.Ledger.Refresh(ctx) }); err != nil {
+		return err
+	} else if !slices.Equal(c.Ledger.View().Feeders(c.table.Name), c.feeders) {
+		return errOutdated
+	}
+	dropped := slices.DeleteFunc(slices.Clone(c.feeders), func(f ledger.Feeder) bool { return c.reads(f.Name()) || slices.Contains(c.table.Lacks, f.Name()) })
+	if len(dropped) == 0 || c.relisted {
+		return nil
+	}
+	reach, err := c.reach(ctx, true)
+	if c.relisted = err == nil; c.relisted && slices.ContainsFunc(dropped, func(f ledger.Feeder) bool { return reach.Table(f.Database, f.Table) != nil }) {
+		return errOutdated
+	}
+	return err
+}
+
+func (c *check) reads(feeder string) bool {
+	return slices.ContainsFunc(c.table.Feeders(), func(t *cdc.Table) bool { return t.String() == feeder })
 }

@@ -72,17 +72,14 @@ func (p *payer) pay(ctx context.Context, debts []ledger.Debt) (whole bool, err e
 	if len(byDimension) == 0 {
 		return false, nil
 	}
-	reach, err := p.reach(ctx, whole || p.finishing())
-	if err != nil {
+	if _, err := p.reach(ctx, whole || p.finishing()); err != nil {
 		return false, err
 	}
 	var failures []error
 	for _, name := range slices.Sorted(maps.Keys(byDimension)) {
-		err := p.payDimension(ctx, name, byDimension[name], reach)
+		err := p.payDimension(ctx, name, byDimension[name])
 		switch {
-		case err == nil, errors.Is(err, errRulesChanged):
-		case errors.Is(err, reconcile.ErrDropped):
-			reach, _ = p.reach(ctx, false) // The read that failed has listed the tables again.
+		case err == nil, errors.Is(err, errOutdated), errors.Is(err, reconcile.ErrDropped): // The debts are still due.
 		case errors.Is(err, errDistrusted):
 			p.holdBack(byDimension[name], afterFailure)
 			return whole, errors.Join(failures...)
@@ -100,8 +97,9 @@ func (p *payer) holdBack(debts []ledger.Debt, d time.Duration) {
 	}
 }
 
-func (p *payer) payDimension(ctx context.Context, name string, debts []ledger.Debt, reach *ledger.Reach) error {
+func (p *payer) payDimension(ctx context.Context, name string, debts []ledger.Debt) error {
 	router := p.Router()
+	reach, _ := p.reach(ctx, false)
 	if err := p.write(ctx, ledger.Edit{Put: reach.Enroll(p.Ledger.View(), router, feedersOf(router, name, reach.Tables))}); err != nil {
 		return err
 	}
@@ -110,7 +108,10 @@ func (p *payer) payDimension(ctx context.Context, name string, debts []ledger.De
 	if err != nil || table == nil {
 		return err
 	}
-	reached := func(feeder string) bool { return !slices.Contains(table.Lacks, feeder) }
+	// The check says nothing of a feeder that is recorded while it runs.
+	reached := func(feeder string) bool {
+		return slices.ContainsFunc(feeders, func(f ledger.Feeder) bool { return f.Name() == feeder }) && !slices.Contains(table.Lacks, feeder)
+	}
 	payable := func(d ledger.Debt) bool {
 		awaited := d.Awaits(feeders)
 		return len(table.Feeders()) > 0 && (len(awaited) == 0 || slices.ContainsFunc(awaited, reached))
@@ -168,7 +169,9 @@ func (p *payer) receipt(c *check, debts []ledger.Debt, reached func(string) bool
 	}
 	if len(c.failed) > 0 {
 		d := ledger.Recheck(c.table.Name, "some of MySQL's rows cannot be stored: "+c.failure.Error())
-		d.By, d.Values = c.table.Key, c.failed
+		if len(c.failed) <= maxFailed {
+			d.By, d.Values = c.table.Key, c.failed
+		}
 		edit.Put = append(edit.Put, d)
 		p.holdBack([]ledger.Debt{d}, time.Minute)
 		p.Logger.Error("some rows cannot be healed, and stay owed", "table", d.Dimension, "rows", len(c.failed), "error", c.failure)

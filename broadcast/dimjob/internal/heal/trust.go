@@ -15,6 +15,8 @@ import (
 // patience is how long an upstream may be behind before that is said, and before a job that is ending gives up.
 const patience = 5 * time.Second
 
+const relistInterval = patience / 2
+
 var errDistrusted = errors.New("the upstream does not have the stream's newest row")
 
 // trust tells the stream's own database from a stale copy or a lagging replica.
@@ -34,7 +36,7 @@ func (t *trust) once(ctx context.Context) error {
 
 // confirm waits until the upstream has all that the stream had written when it was called.
 func (t *trust) confirm(ctx context.Context) error {
-	warned := false
+	warned, listedAt := false, time.Now()
 	for began := time.Now(); !t.claim.Direct; {
 		missing, err := t.missing(ctx)
 		if err != nil {
@@ -53,6 +55,13 @@ func (t *trust) confirm(ctx context.Context) error {
 		}
 		if err := pause.For(ctx, tick); err != nil {
 			return err
+		}
+		// The row may be of a table that is newer than those that it was sought in.
+		if time.Since(listedAt) > relistInterval {
+			if _, err := t.reach(ctx, true); err != nil {
+				return err
+			}
+			t.tables, listedAt = nil, time.Now()
 		}
 	}
 	t.confirmed = true

@@ -50,12 +50,12 @@ func (w *watch) run(ctx context.Context) {
 			router := w.Router()
 			err = w.Watcher.Watch(ctx, bookmark, router.Wants, func(s dim.Sighting) error {
 				if w.Router() != router {
-					return errRulesChanged // Going back to the bookmark shows what befell the new tables meanwhile.
+					return errOutdated // Going back to the bookmark shows what befell the new tables meanwhile.
 				}
 				return w.record(ctx, s)
 			})
 		}
-		if ctx.Err() == nil && !errors.Is(err, errRulesChanged) {
+		if ctx.Err() == nil && !errors.Is(err, errOutdated) {
 			w.fail(err)
 			_ = pause.For(ctx, afterWatchFailure)
 		}

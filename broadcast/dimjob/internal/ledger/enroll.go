@@ -10,58 +10,6 @@ import (
 	"github.com/dimflow/dimflow/cdc/dim"
 )
 
-// Reach is the part of MySQL that one job answers for, and can read.
-type Reach struct {
-	Job string
-
-	// Direct says that the job's source reads the upstream itself.
-	Direct bool
-
-	// Tables are the upstream's, in the databases that the job is told of or its
-	// stream has shown. Others are the rest, which may be copies that it never sends.
-	Tables, Others []*cdc.Table
-}
-
-// NewReach parts an upstream's tables. With named, the rules say which databases to take.
-func NewReach(v *View, job string, direct, named bool, tables []*cdc.Table) *Reach {
-	r, shown := &Reach{Job: job, Direct: direct}, v.Databases(job)
-	for _, t := range tables {
-		if direct || named || slices.Contains(shown, t.Database) {
-			r.Tables = append(r.Tables, t)
-		} else {
-			r.Others = append(r.Others, t)
-		}
-	}
-	return r
-}
-
-// ChoosesDatabases reports whether the user has picked the databases, so that several of them are meant as shards.
-func ChoosesDatabases(routing tableprocess.Routing) bool {
-	return len(routing.Databases) > 0 && !slices.Contains(routing.Databases, "*")
-}
-
-// Table returns a source table as the upstream has it, or nil.
-func (r *Reach) Table(database, name string) *cdc.Table {
-	if i := slices.IndexFunc(r.Tables, func(t *cdc.Table) bool { return t.Database == database && t.Name == name }); i >= 0 {
-		return r.Tables[i]
-	}
-	return nil
-}
-
-// Lacks returns the feeders whose rows the upstream cannot speak for. It can for
-// a table that has been dropped from a database that it sees.
-func (r *Reach) Lacks(router *tableprocess.Router, feeders []Feeder) (names []string) {
-	for _, f := range feeders {
-		ruled := slices.ContainsFunc(router.Rules(f.Database, f.Table), func(rule tableprocess.Rule) bool { return rule.SinkTable == f.Dimension })
-		seen := r.Direct && r.Job != "" && f.Job == r.Job && len(r.Tables) > 0 ||
-			slices.ContainsFunc(r.Tables, func(t *cdc.Table) bool { return t.Database == f.Database && (f.Job == r.Job || t.Name == f.Table) })
-		if !ruled || !seen {
-			names = append(names, f.Name())
-		}
-	}
-	return names
-}
-
 // Enroll returns the entries that must be written before rows of these source tables are.
 func (r *Reach) Enroll(v *View, router *tableprocess.Router, sources []*cdc.Table) (entries []Entry) {
 	added := map[string][]Feeder{}
@@ -94,8 +42,11 @@ func (r *Reach) enroll(v *View, router *tableprocess.Router, dimension string, c
 		adopted := v.IsAdopted(dimension)
 		f.Tracked, f.Unlisted = tracked, !tracked || adopted
 		entries = append(entries, f)
+		// An open debt covers the feeder, unless a check of the others may be about to pay it.
+		covered := (len(known) == 0 || r.Table(f.Database, f.Table) == nil) &&
+			slices.ContainsFunc(v.Debts(dimension), func(d Debt) bool { return d.Fill && d.IsWhole() && d.Concerns(f) })
 		// A topic brings only the rows that change. A source that is direct takes a snapshot.
-		if !r.Direct && !adopted && !slices.ContainsFunc(v.Debts(dimension), func(d Debt) bool { return d.Fill && d.IsWhole() && d.Concerns(f) }) {
+		if !r.Direct && !adopted && !covered {
 			entries = append(entries, Owe(Debt{Dimension: dimension, Feeder: f.Name(), Cause: f.Name() + " feeds it now", Fill: true, Prune: true, Initial: true}))
 		}
 	}

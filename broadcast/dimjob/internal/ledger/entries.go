@@ -29,6 +29,9 @@ type Rule struct {
 	Version     string `json:",omitempty"` // the job's Config.Version
 	Job         string `json:",omitempty"`
 
+	// These say that the job keeps what a repair would otherwise remove.
+	KeepsDeleted, KeepsUnnamed bool `json:",omitempty"`
+
 	// Adopted says that the dimension had rows before the ledger, from feeders unknown.
 	Adopted bool `json:",omitempty"`
 
