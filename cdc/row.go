@@ -25,8 +25,10 @@ const MaxRowSize = offsetMask
 // keeps its block. [Row.Clone] frees it of that.
 type Row struct {
 	table *Table
-	data  string
+	data
 }
+
+type data = packed.Data
 
 // NewRow returns a row of table. Columns past the given values are absent.
 func NewRow(table *Table, values ...Value) Row {
@@ -34,7 +36,7 @@ func NewRow(table *Table, values ...Value) Row {
 	for _, v := range values {
 		b.Add(v)
 	}
-	return Row{table: table, data: string(b.pack(table))}
+	return Row{table: table, data: data(b.pack(table))}
 }
 
 // IsZero reports whether r is the zero Row.
@@ -70,10 +72,10 @@ func (r Row) Value(i int) Value {
 	} else {
 		entries = uint64(entryAt(r.data, end-entrySize)) << 32
 	}
-	return Value{text: r.data[entries&offsetMask : entries>>32&offsetMask], kind: Kind(entries >> (32 + offsetBits))}
+	return Value{text: string(r.data[entries&offsetMask : entries>>32&offsetMask]), kind: Kind(entries >> (32 + offsetBits))}
 }
 
-func entryAt(s string, at int) uint32 {
+func entryAt(s data, at int) uint32 {
 	s = s[at : at+entrySize]
 	return uint32(s[0]) | uint32(s[1])<<8 | uint32(s[2])<<16 | uint32(s[3])<<24
 }
@@ -166,7 +168,7 @@ func (r Row) Fill(other Row) Row {
 }
 
 // Clone returns a copy that shares memory with no other row.
-func (r Row) Clone() Row { return Row{table: r.table, data: strings.Clone(r.data)} }
+func (r Row) Clone() Row { return Row{table: r.table, data: data(strings.Clone(string(r.data)))} }
 
 const blockSize = 16 << 10
 
@@ -219,20 +221,20 @@ func (b *RowBuilder) Reset() {
 // are absent. It panics if more values were added than the table has columns,
 // or more text than [MaxRowSize].
 func (b *RowBuilder) Row(table *Table) Row {
-	data, block := b.pack(table), &b.buffers().Block
+	whole, block := b.pack(table), &b.buffers().Block
 	b.Reset()
-	if len(data) > blockSize/4 {
-		return Row{table: table, data: string(data)}
+	if len(whole) > blockSize/4 {
+		return Row{table: table, data: data(whole)}
 	}
-	if block.Cap()-block.Len() < len(data) {
+	if block.Cap()-block.Len() < len(whole) {
 		// Blocks start small, so that a builder of a few rows wastes little.
-		size := min(max(4*block.Cap(), 2*len(data)), blockSize)
+		size := min(max(4*block.Cap(), 2*len(whole)), blockSize)
 		block.Reset()
 		block.Grow(size)
 	}
 	start := block.Len()
-	block.Write(data)
-	return Row{table: table, data: block.String()[start:]}
+	block.Write(whole)
+	return Row{table: table, data: data(block.String()[start:])}
 }
 
 func (b *RowBuilder) pack(table *Table) []byte {

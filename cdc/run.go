@@ -9,6 +9,7 @@ import (
 	"log/slog"
 	"time"
 
+	"github.com/dimflow/dimflow/internal/util/borrow"
 	"github.com/dimflow/dimflow/internal/util/existed"
 )
 
@@ -64,6 +65,9 @@ func Run(ctx context.Context, source Source, sink Sink, config RunConfig) error 
 	r := runner{RunConfig: config, source: source, sink: sink}
 	r.work = context.WithValue(r.existed.In(work), claimKey{}, &r.claimed)
 	r.discarder, _ = sink.(interface{ Discard() })
+	if config.Write == nil {
+		ctx = borrow.From(ctx, source)
+	}
 	for {
 		done, err := r.step(ctx)
 		if errors.Is(err, ErrRevoked) {

@@ -84,8 +84,9 @@ func (e *Encoder) Clone() cdc.Encoder { return &Encoder{config: e.config} }
 
 // tableText is what is the same in every message of one layout.
 type tableText struct {
-	fields []field
-	typed  bool
+	fields  []field
+	members jsonrow.Members
+	typed   bool
 
 	// The schemas, each with the text that leads to its payload, or empty.
 	valueSchema, keySchema []byte
@@ -98,7 +99,9 @@ func (e *Encoder) newTableText(table *cdc.Table) (*tableText, int) {
 	t := &tableText{fields: make([]field, len(table.Columns))}
 	for i := range table.Columns {
 		c := &table.Columns[i]
-		t.fields[i], t.typed = field{mapping: e.mapping(c), label: jsonrow.Label(c.Name), column: c, isText: c.Type.Kind() == cdc.KindText}, t.typed || c.Type != cdc.TypeUnknown
+		t.fields[i], t.typed = field{mapping: e.mapping(c), label: jsonrow.Label(c.Name), column: c}, t.typed || c.Type != cdc.TypeUnknown
+		bare, quoted := t.fields[i].verbatim(c)
+		t.members.Add(t.fields[i].label, bare, quoted)
 	}
 	t.sourceStart = jsonrow.AppendText(nil, `"source":{"version":"1.9.8.Final","connector":"mysql","name":`, e.config.Name)
 	t.sourceNames = append([]byte(`,"snapshot":"false","db":`), jsonrow.Quote(table.Database)...)
@@ -182,20 +185,18 @@ func appendImage(dst []byte, t *tableText, row, unchanged cdc.Row) (_ []byte, er
 		return append(dst, "null"...), nil
 	}
 	start := len(dst)
-	for i := range t.fields {
-		v, f := row.Value(i), &t.fields[i]
-		if v.Kind() == cdc.KindText && f.isText { // The commonest kind saves three calls.
-			dst = jsontext.AppendJavaString(append(dst, f.label...), v.String())
-			continue
-		}
+	dst = t.members.Append(dst, row, func(dst []byte, i int) []byte {
+		v := row.Value(i)
 		if v.IsAbsent() {
-			if v = unchanged.Value(i); v.IsAbsent() {
-				continue
-			}
+			v = unchanged.Value(i)
 		}
-		if dst, err = f.append(dst, v); err != nil {
-			return nil, err
+		if !v.IsAbsent() && err == nil {
+			dst, err = t.fields[i].append(dst, v)
 		}
+		return dst
+	})
+	if err != nil {
+		return nil, err
 	}
 	return jsonrow.Enclose(dst, start, '{', '}'), nil
 }

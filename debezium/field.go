@@ -51,7 +51,6 @@ type field struct {
 	mapping
 	label  string
 	column *cdc.Column
-	isText bool // it prints text as a string
 }
 
 func (f *field) append(dst []byte, v cdc.Value) ([]byte, error) {
@@ -63,6 +62,17 @@ func (f *field) append(dst []byte, v cdc.Value) ([]byte, error) {
 		return nil, fmt.Errorf("a %s value does not fit column %s, whose type is %s", v.Kind(), f.column.Name, f.column.Type)
 	}
 	return dst, nil
+}
+
+// verbatim returns the kinds of value that a column prints as their text: bare, and as a string.
+func (m mapping) verbatim(c *cdc.Column) (bare, quoted jsonrow.Kinds) {
+	switch bare = jsonrow.KindsOf(cdc.KindNull); {
+	case c.Type.Kind() == cdc.KindText:
+		quoted = jsonrow.KindsOf(cdc.KindText)
+	case c.Type.Kind() == cdc.KindInt && strings.HasPrefix(m.physical, "int"):
+		bare |= jsonrow.Numbers
+	}
+	return bare, quoted
 }
 
 func (e *Encoder) mapping(c *cdc.Column) mapping {

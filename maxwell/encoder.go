@@ -50,13 +50,21 @@ type tableText struct {
 	labels     []string // of the columns
 	keyLabels  []string // of the key's columns in a record key
 	keyColumns []byte
+	members    jsonrow.Members
 }
 
-func newTableText(table *cdc.Table) (*tableText, int) {
+func (e *Encoder) newTableText(table *cdc.Table) (*tableText, int) {
 	t := &tableText{start: `{"database":` + jsonrow.Quote(table.Database) + `,"table":` + jsonrow.Quote(table.Name)}
-	size := len(t.start)
+	size, bare, quoted := len(t.start), jsonrow.Numbers, jsonrow.KindsOf(cdc.KindText, cdc.KindTime)
+	if !e.config.OmitNulls {
+		bare |= jsonrow.KindsOf(cdc.KindNull)
+	}
+	if !e.config.ZeroDatesAsNull {
+		quoted |= jsonrow.KindsOf(cdc.KindDate, cdc.KindDateTime, cdc.KindTimestamp)
+	}
 	for i := range table.Columns {
 		t.labels = append(t.labels, jsonrow.Label(table.Columns[i].Name))
+		t.members.Add(t.labels[i], bare, quoted)
 		size += 2 * len(t.labels[i])
 	}
 	key := jsonrow.KeyNames(table)
@@ -75,7 +83,7 @@ func (e *Encoder) Append(dst []byte, c *cdc.Change) ([]byte, error) {
 	if int(c.Op) >= len(typeNames) || typeNames[c.Op] == "" || c.Op == cdc.OpTruncate && !e.config.Truncates {
 		return dst, nil
 	}
-	c, t := e.tables.Get(c, newTableText)
+	c, t := e.tables.Get(c, e.newTableText)
 	if dst = append(dst, t.start...); e.config.RowQuery && c.Binlog.Query != "" {
 		dst = jsonrow.AppendText(dst, `,"query":`, c.Binlog.Query)
 	}
@@ -140,13 +148,7 @@ func (e *Encoder) appendPrimaryKey(dst []byte, t *tableText, c *cdc.Change) []by
 
 func (e *Encoder) appendData(dst []byte, t *tableText, c *cdc.Change) []byte {
 	start, row := len(dst), c.Row()
-	for i := range row.Len() {
-		if v := row.Value(i); v.Kind() == cdc.KindText { // The commonest kind saves two calls.
-			dst = jsontext.AppendJavaString(append(dst, t.labels[i]...), v.String())
-		} else {
-			dst = e.appendColumn(dst, t.labels[i], v)
-		}
-	}
+	dst = t.members.Append(dst, row, func(dst []byte, i int) []byte { return e.appendColumn(dst, t.labels[i], row.Value(i)) })
 	if c.Op == cdc.OpUpdate && row.IsPartial() {
 		// With minimal images the unchanged key follows the changed columns.
 		for i := range row.Len() {
@@ -194,7 +196,7 @@ func isZeroDate(v cdc.Value) bool {
 // A row of a table without a primary key has no record key. Maxwell gives it a
 // random one, which would scatter the table's rows over the partitions.
 func (e *Encoder) AppendKey(dst []byte, c *cdc.Change) ([]byte, error) {
-	c, t := e.tables.Get(c, newTableText)
+	c, t := e.tables.Get(c, e.newTableText)
 	if !c.Op.IsRow() || len(c.Table.Key) == 0 {
 		return dst, nil
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/dimflow/dimflow/broadcast"
 	"github.com/dimflow/dimflow/cdc"
 	"github.com/dimflow/dimflow/internal/codec/merging"
+	"github.com/dimflow/dimflow/internal/util/borrow"
 )
 
 // version is what a batch of a ruledSource has as its State.
@@ -46,7 +47,7 @@ func (s *ruledSource) Next(ctx context.Context) (cdc.Batch, error) {
 			}
 		}
 		term, end := s.rules.While(ctx, latest)
-		batch, err := s.Source.Next(merging.With(cdc.WithSelection(term, s.selector.carried), s.selector.merging))
+		batch, err := s.Source.Next(merging.With(cdc.WithSelection(borrow.From(term, s.Source), s.selector.carried), s.selector.merging))
 		interrupted := term.Err() != nil && errors.Is(err, term.Err())
 		end()
 		switch {

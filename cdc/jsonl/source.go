@@ -102,7 +102,7 @@ func (s *Source) Select(selection cdc.Selection) { s.batcher.Select(selection) }
 // CurrentAt set. On a pipe, a reader that heals or keeps receipts is also given
 // CurrentAt when all that has come is delivered, and once a second while nothing comes.
 func (s *Source) Next(ctx context.Context) (cdc.Batch, error) {
-	s.batcher.SelectFrom(ctx)
+	s.batcher.Begin(ctx, s)
 	switch {
 	case s.closed:
 		return cdc.Batch{}, errors.New("jsonl: the source is closed")

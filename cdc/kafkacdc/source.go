@@ -130,7 +130,7 @@ func (s *Source) Select(selection cdc.Selection) { s.batcher.Select(selection) }
 // speaks for the claim's partitions, and is zero if there are none. Under Once
 // nothing is read past the first ends, so CurrentAt stops when the topic grows.
 func (s *Source) Next(ctx context.Context) (cdc.Batch, error) {
-	s.batcher.SelectFrom(ctx)
+	s.batcher.Begin(ctx, s)
 	s.batcher.Merge(merging.For(ctx, s))
 	st, progress := s.state, &s.state.progress
 	defer context.AfterFunc(ctx, st.wake)()

@@ -1,9 +1,8 @@
 package mysqlcdc
 
 import (
-	"slices"
-
 	"github.com/dimflow/dimflow/cdc"
+	"github.com/dimflow/dimflow/internal/util/borrow"
 )
 
 // A batch ends at these sizes, or with the chunk that passes them.
@@ -15,6 +14,7 @@ const (
 // batcher holds the batch under way, and what the reader owes for the earlier ones.
 type batcher struct {
 	cdc.Batch
+	memory   borrow.Lender[cdc.Change]
 	bytes    int
 	lastSize int
 	sealed   bool // it must go now, and be committed
@@ -31,7 +31,7 @@ func (b *batcher) add(c *cdc.Change) { b.addLike(c, c.Before.Size()+c.After.Size
 // addLike adds a copy of c, and returns it to be given rows of that size.
 func (b *batcher) addLike(c *cdc.Change, size int) *cdc.Change {
 	if b.Changes == nil {
-		b.Changes = make([]cdc.Change, 0, min(b.lastSize+b.lastSize/8+1, batchRows))
+		b.Changes = b.memory.Make(min(b.lastSize+b.lastSize/8+1, batchRows))
 	}
 	b.Changes, b.bytes = append(b.Changes, *c), b.bytes+size
 	return &b.Changes[len(b.Changes)-1]
@@ -39,7 +39,9 @@ func (b *batcher) addLike(c *cdc.Change, size int) *cdc.Change {
 
 // addRows adds a copy of a change for each row, at the offsets after its own.
 func (b *batcher) addRows(read cdc.Change, rows []cdc.Row) {
-	b.Changes = slices.Grow(b.Changes, len(rows)+1)
+	if n := len(b.Changes) + len(rows) + 1; n > cap(b.Changes) {
+		b.Changes = append(b.memory.Make(n+n/8), b.Changes...)
+	}
 	for _, read.After = range rows {
 		read.Position.Offset++
 		b.add(&read)
@@ -61,8 +63,9 @@ func (b *batcher) isolate() bool {
 func (b *batcher) take(backlog bool) cdc.Batch {
 	batch := b.Batch
 	batch.More = backlog && !b.sealed
+	b.memory.Lend(batch.Changes, batch.More)
 	*b = batcher{
-		lastSize: len(batch.Changes), promised: batch.More,
+		memory: b.memory, lastSize: len(batch.Changes), promised: batch.More,
 		unsaved: b.unsaved || len(batch.Changes) > 0, mustSave: b.mustSave, warned: b.warned,
 	}
 	return batch

@@ -122,6 +122,7 @@ func (s *Source) Next(ctx context.Context) (cdc.Batch, error) {
 	if s.reader.stream.epoch == 0 {
 		s.Select(cdc.Selection{})
 	}
+	s.reader.out.memory.Begin(ctx, s)
 	batch, err := s.reader.read(ctx)
 	if err == nil || err == io.EOF || err == ctx.Err() || err == cdc.ErrRevoked { //nolint:errorlint // These come bare.
 		return batch, err

@@ -31,20 +31,22 @@ func readBinlog(ctx context.Context, t task) (sample, error) {
 	defer source.Close()
 	var got tally
 	var c clock
-	for got.Rows < t.Binlog.Rows {
-		batch, err := source.Next(ctx)
-		if err != nil {
-			return sample{}, err
-		}
-		for i := range batch.Changes {
-			if change := &batch.Changes[i]; change.Op.IsRow() {
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	read := func(_ context.Context, changes []cdc.Change) error {
+		for i := range changes {
+			if change := &changes[i]; change.Op.IsRow() {
 				c.start()
 				got.addPacked(change.After)
 			}
 		}
-		if err := source.Commit(ctx); err != nil {
-			return sample{}, err
+		if got.Rows >= t.Binlog.Rows {
+			stop()
 		}
+		return nil
+	}
+	if err := cdc.Run(ctx, source, cdc.SinkFunc(read), cdc.RunConfig{}); err != nil {
+		return sample{}, err
 	}
 	return c.stop(got.Rows), got.check(t.Want)
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/dimflow/dimflow/cdc"
 	"github.com/dimflow/dimflow/internal/codec/merging"
+	"github.com/dimflow/dimflow/internal/util/borrow"
 	"github.com/dimflow/dimflow/internal/util/parallel"
 )
 
@@ -63,6 +64,7 @@ type Batcher struct {
 	copies  copier
 	decoded []cdc.Change // of one record
 
+	memory   borrow.Lender[cdc.Change]
 	changes  []cdc.Change
 	rejects  cdc.Rejects
 	records  int
@@ -93,8 +95,9 @@ func (b *Batcher) Select(selection cdc.Selection) {
 	b.selection = selection
 }
 
-// SelectFrom takes the selection that ctx carries, if it is a new one.
-func (b *Batcher) SelectFrom(ctx context.Context) {
+// Begin starts a call of source's Next. It takes the selection that ctx carries, if that is a new one.
+func (b *Batcher) Begin(ctx context.Context, source cdc.Source) {
+	b.memory.Begin(ctx, source)
 	if selection := cdc.SelectionOf(ctx); selection != nil && selection != b.carried {
 		b.carried = selection
 		b.Select(*selection)
@@ -156,7 +159,7 @@ func (b *Batcher) add(record *Record) (done bool) {
 	}
 	if b.firstAlone(added) < 0 {
 		if b.changes == nil && len(added) > 0 {
-			b.changes = make([]cdc.Change, 0, min(b.expected+b.expected/16, MaxRows))
+			b.changes = b.memory.Make(min(b.expected+b.expected/16, MaxRows))
 		}
 		b.changes = append(b.changes, added...)
 		b.records++
@@ -230,6 +233,7 @@ func (b *Batcher) Take(backlog bool) cdc.Batch {
 	batch := cdc.Batch{Changes: b.changes, Rejects: b.rejects, More: backlog && !b.barrier}
 	b.changes, b.rejects, b.records, b.size, b.expected = nil, nil, 0, 0, max(len(b.changes), b.expected*7/8)
 	b.barrier, b.uncommitted = false, batch.More
+	b.memory.Lend(batch.Changes, batch.More)
 	for table, updates := range b.replaced {
 		b.Replaced += int64(updates)
 		b.policy.Count(table, updates)

@@ -75,6 +75,19 @@ func appendString(dst []byte, s string, pairs uint64) []byte {
 	return append(append(dst, s[plain:]...), '"')
 }
 
+// JavaPlainPrefix returns the length of a start of s in which [AppendJavaString] escapes nothing.
+// It may be short by up to seven bytes.
+func JavaPlainPrefix(s string) int {
+	i := 0
+	for i+8 <= len(s) && isPlain(load(s[i:i+8]), tops) {
+		i += 8
+	}
+	if i > 0 && i+8 > len(s) && isPlain(load(s[len(s)-8:]), tops) {
+		return len(s)
+	}
+	return i
+}
+
 // longestQuick bounds the work that quote does in vain.
 const longestQuick = 128
 

@@ -64,13 +64,16 @@ type Parser struct {
 
 // Parse starts on a text that must be one object. It is checked as the cursor
 // moves, so call Err once that has reached the end.
-func (p *Parser) Parse(data []byte) Cursor {
+func (p *Parser) Parse(data []byte) Cursor { return p.ParseKnown(data, utf8.Valid(data)) }
+
+// ParseKnown is Parse for a caller that has checked whether the text is UTF-8.
+func (p *Parser) ParseKnown(data []byte, isUTF8 bool) Cursor {
 	p.data = data
 	i, first := space(data, 0)
 	switch {
 	case len(data) > maxSize:
 		p.fail(maxSize, "the message is larger than 256 MiB")
-	case !utf8.Valid(data):
+	case !isUTF8:
 		p.badUTF8()
 	case first != '{':
 		p.fail(i, "the message is not a JSON object")

@@ -14,6 +14,21 @@ const (
 	OffsetMask = 1<<OffsetBits - 1
 )
 
+// Data is a finished row. A cdc.Row embeds it, which gives that no exported name.
+type Data string
+
+func (d Data) packed() string { return string(d) }
+
+// Of returns the data of a cdc.Row.
+func Of[Row interface{ packed() string }](row Row) string { return row.packed() }
+
+// Entry reads the first entry of an index.
+func Entry(index string) (kind uint8, end int) {
+	_ = index[3]
+	entry := uint32(index[0]) | uint32(index[1])<<8 | uint32(index[2])<<16 | uint32(index[3])<<24
+	return uint8(entry >> OffsetBits), int(entry & OffsetMask)
+}
+
 // Builder is what a cdc.RowBuilder is made of, so a pointer to one converts to the other.
 type Builder struct{ buffers Buffers }
 
@@ -31,12 +46,23 @@ func End(index []byte, kind uint8, end int) []byte {
 	return binary.LittleEndian.AppendUint32(index, uint32(kind)<<OffsetBits|uint32(end)&OffsetMask)
 }
 
-// Append appends the first n bytes of from. Most values are short, and to copy a fixed
-// size is quicker than a call, so it may also write past the result's end.
+// Stride is how much is copied at once. Most values are shorter, and to copy
+// a fixed size is quicker than a call, so a copy may write past a value's end.
+const Stride = 2 * half
+
+const half = 16 // the most that the compiler copies in one step
+
+// CopyStride copies the first Stride bytes of from.
+func CopyStride(to []byte, from string) {
+	_, _ = to[Stride-1], from[Stride-1]
+	copy(to[:half], from[:half])
+	copy(to[half:Stride], from[half:Stride])
+}
+
+// Append appends the first n bytes of from.
 func Append(text, from []byte, n int) []byte {
-	const half = 16
 	to := text[len(text):cap(text)]
-	if n > 2*half || len(from) < 2*half || len(to) < 2*half {
+	if n > Stride || len(from) < Stride || len(to) < Stride {
 		return append(text, from[:n]...)
 	}
 	*(*[half]byte)(to), *(*[half]byte)(to[half:]) = [half]byte(from), [half]byte(from[half:])

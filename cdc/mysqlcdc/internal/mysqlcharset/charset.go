@@ -7,6 +7,8 @@ import (
 	"strings"
 	"unicode/utf16"
 	"unicode/utf8"
+
+	simdutf8 "github.com/segmentio/asm/utf8"
 )
 
 // Binary is the character set, and the collation, of bytes that are not text.
@@ -70,26 +72,8 @@ func IsUTF8(charset string) bool {
 	return charset == "utf8mb4" || charset == "utf8mb3" || charset == Binary
 }
 
-// ValidUTF8 is [utf8.Valid], made quick for the short ASCII that most values are.
-func ValidUTF8(text []byte) bool {
-	var all uint64
-	switch n, order := len(text), binary.LittleEndian; {
-	case n > 32:
-		return utf8.Valid(text)
-	case n > 16:
-		all = order.Uint64(text) | order.Uint64(text[8:]) | order.Uint64(text[n-16:]) | order.Uint64(text[n-8:])
-	case n >= 8:
-		all = order.Uint64(text) | order.Uint64(text[n-8:])
-	case n >= 4:
-		all = uint64(order.Uint32(text) | order.Uint32(text[n-4:]))
-	case n > 0:
-		all = uint64(text[0] | text[n/2] | text[n-1])
-	}
-	return all&0x8080808080808080 == 0 || utf8.Valid(text)
-}
-
 func decodeUTF8(dst, src []byte) []byte {
-	if !ValidUTF8(src) {
+	if !simdutf8.Valid(src) {
 		src = bytes.ToValidUTF8(src, []byte("\uFFFD")) // MySQL lets surrogates in.
 	}
 	return append(dst, src...)

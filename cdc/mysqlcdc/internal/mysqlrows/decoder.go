@@ -6,8 +6,9 @@ import (
 	"math/bits"
 	"strings"
 
+	simdutf8 "github.com/segmentio/asm/utf8"
+
 	"github.com/dimflow/dimflow/cdc"
-	"github.com/dimflow/dimflow/cdc/mysqlcdc/internal/mysqlcharset"
 	"github.com/dimflow/dimflow/cdc/mysqlcdc/internal/mysqlschema"
 )
 
@@ -228,7 +229,7 @@ func (d *Decoder) row(b *cdc.RowBuilder, im image, diffs []byte, before cdc.Row)
 			raw := f.take(r)
 			switch {
 			case r.broken:
-			case f.verbatim && mysqlcharset.ValidUTF8(raw):
+			case f.verbatim && simdutf8.Valid(raw):
 				text = raw
 			case i == d.rowEnd:
 				d.isHistory, text = !isOpenEnd(raw), f.append(text, raw, r)

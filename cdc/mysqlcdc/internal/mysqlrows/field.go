@@ -19,6 +19,7 @@ type field struct {
 	columnType  cdc.Type
 	unsigned    bool
 	verbatim    bool   // its bytes are its text, if they are well formed
+	copied      bool   // a result's cell is its text, but for leading zeros
 	shortLength uint16 // if it is verbatim and its length takes two bytes or one, the mask of that
 	size        int    // of a value, if that is fixed
 	prefix      int    // the size of a value's length, if it is not

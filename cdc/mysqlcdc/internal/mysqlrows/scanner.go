@@ -4,10 +4,13 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
+	"unicode/utf8"
+
+	simdutf8 "github.com/segmentio/asm/utf8"
 
 	"github.com/dimflow/dimflow/cdc"
-	"github.com/dimflow/dimflow/cdc/mysqlcdc/internal/mysqlcharset"
 	"github.com/dimflow/dimflow/cdc/mysqlcdc/internal/mysqlschema"
+	"github.com/dimflow/dimflow/internal/codec/packed"
 )
 
 // SessionSQL must run on a connection before a [Scanner] reads from it, or the
@@ -32,6 +35,12 @@ func NewScanner(t *cdc.Table) (*Scanner, error) {
 		var err error
 		if s.fields[i], err = columnField(&t.Columns[i]); err != nil {
 			return nil, fmt.Errorf("table %s: %w", t, err)
+		}
+		switch f := &s.fields[i]; f.kind {
+		case cdc.KindInt, cdc.KindDecimal, cdc.KindDate, cdc.KindTime, cdc.KindDateTime, cdc.KindTimestamp:
+			f.copied = true
+		default:
+			f.copied = f.verbatim
 		}
 	}
 	return s, nil
@@ -59,9 +68,10 @@ func selected(c *cdc.Column) string {
 	}
 }
 
+const null = 0xFB // in place of a cell's length
+
 // cell reads a value of a result row. NULL is nil.
 func (r *reader) cell() []byte {
-	const null = 0xFB
 	if len(r.data) == 0 || r.data[0] > null {
 		return r.packedBytes()
 	}
@@ -74,13 +84,16 @@ func (r *reader) cell() []byte {
 
 // Row reads the payload of a row's packet in the text protocol.
 func (s *Scanner) Row(b *cdc.RowBuilder, packet []byte) (cdc.Row, error) {
+	if row, ok := s.plainRow(b, packet); ok {
+		return row, nil
+	}
 	r := reader{data: packet}
 	for i := range s.fields {
 		f := &s.fields[i]
 		if cell := r.cell(); cell == nil {
 			b.AddBytes(cdc.KindNull, nil)
 		} else {
-			b.AddBytes(f.kind, f.fromCell(b, cell, &r))
+			b.AddBytes(f.kind, f.appendCell(b.AvailableBuffer(), cell, &r))
 		}
 		if r.broken {
 			b.Reset()
@@ -97,11 +110,46 @@ func (s *Scanner) Row(b *cdc.RowBuilder, packet []byte) (cdc.Row, error) {
 	return cdc.Row{}, fmt.Errorf("read a row of %s: %w", s.table, err)
 }
 
-func (f *field) fromCell(b *cdc.RowBuilder, cell []byte, r *reader) []byte {
+// plainRow is Row for a sound packet, and reports false for any other. Like [Decoder.wholeRow]
+// it copies the short values that are their own text, and checks a stretch of them at once.
+func (s *Scanner) plainRow(b *cdc.RowBuilder, data []byte) (_ cdc.Row, ok bool) {
+	own := (*packed.Builder)(b).Buffers()
+	text, index, checked := own.Text, own.Index, 0
+	for i := range s.fields {
+		f := &s.fields[i]
+		if len(data) == 0 {
+			return cdc.Row{}, false
+		}
+		kind, n := f.kind, int(data[0])
+		switch {
+		case n == null:
+			kind, data = cdc.KindNull, data[1:]
+		case f.copied && n < min(null, len(data)) && (n == 0 || utf8.RuneStart(data[1]) && (data[1] != '0' || f.verbatim)):
+			text, data = packed.Append(text, data[1:], n), data[1+n:]
+		default:
+			r := reader{data: data}
+			cell := r.cell()
+			if !simdutf8.Valid(text[checked:]) {
+				return cdc.Row{}, false
+			}
+			if text, data = f.appendCell(text, cell, &r), r.data; r.broken {
+				return cdc.Row{}, false
+			}
+			checked = len(text)
+		}
+		index = packed.End(index, uint8(kind), len(text))
+	}
+	if len(data) > 0 || len(text) > cdc.MaxRowSize || !simdutf8.Valid(text[checked:]) {
+		return cdc.Row{}, false
+	}
+	own.Text, own.Index = text, index
+	return b.Row(s.table), true
+}
+
+func (f *field) appendCell(dst, cell []byte, r *reader) []byte {
 	switch {
-	case f.verbatim && mysqlcharset.ValidUTF8(cell):
 	case f.decode != nil:
-		return f.decode(b.AvailableBuffer(), cell)
+		return f.decode(dst, cell)
 	case f.kind == cdc.KindInt, f.kind == cdc.KindDecimal:
 		for len(cell) > 1 && cell[0] == '0' && cell[1] != '.' {
 			cell = cell[1:] // ZEROFILL, and the year 0000
@@ -111,17 +159,17 @@ func (f *field) fromCell(b *cdc.RowBuilder, cell []byte, r *reader) []byte {
 		if err != nil {
 			r.fail()
 		}
-		return appendFloat(b.AvailableBuffer(), n, floatBits(f.columnType), r)
+		return appendFloat(dst, n, floatBits(f.columnType), r)
 	case f.columnType == cdc.TypeEnum, f.kind == cdc.KindSet:
 		n, err := strconv.ParseUint(string(cell), 10, 64)
 		if err != nil {
 			r.fail()
 		}
-		return f.appendLabels(b.AvailableBuffer(), n, r)
+		return f.appendLabels(dst, n, r)
 	case f.kind == cdc.KindJSON:
-		return appendCompact(b.AvailableBuffer(), cell)
+		return appendCompact(dst, cell)
 	}
-	return cell
+	return append(dst, cell...)
 }
 
 func floatBits(t cdc.Type) int {

@@ -4,8 +4,9 @@ import (
 	"encoding/binary"
 	"unicode/utf8"
 
+	simdutf8 "github.com/segmentio/asm/utf8"
+
 	"github.com/dimflow/dimflow/cdc"
-	"github.com/dimflow/dimflow/cdc/mysqlcdc/internal/mysqlcharset"
 	"github.com/dimflow/dimflow/internal/codec/packed"
 )
 
@@ -42,7 +43,7 @@ func (d *Decoder) wholeRow(b *cdc.RowBuilder) (_ cdc.Row, ok bool) {
 				return cdc.Row{}, false
 			}
 		default: // It may be bytes, so it ends the stretch.
-			if !mysqlcharset.ValidUTF8(text[checked:]) {
+			if !simdutf8.Valid(text[checked:]) {
 				return cdc.Row{}, false
 			}
 			if text, data, ok = d.appendSized(text, data, f); !ok {
@@ -52,7 +53,7 @@ func (d *Decoder) wholeRow(b *cdc.RowBuilder) (_ cdc.Row, ok bool) {
 		}
 		index = packed.End(index, uint8(kind), len(text))
 	}
-	if len(text) > cdc.MaxRowSize || !mysqlcharset.ValidUTF8(text[checked:]) {
+	if len(text) > cdc.MaxRowSize || !simdutf8.Valid(text[checked:]) {
 		return cdc.Row{}, false
 	}
 	own.Text, own.Index, d.rows.data = text, index, data
