@@ -22,8 +22,8 @@ type DecoderConfig struct {
 	// message that has no schema, and a value that a new row's message does not carry.
 	Upstream dim.Upstream
 
-	// RequireTypes makes a row whose types neither a schema nor Upstream
-	// tells a [cdc.ErrDecoderConfig]. By default it is passed on.
+	// RequireTypes makes a value that looks encoded, and whose type neither a schema
+	// nor Upstream tells, a [cdc.ErrDecoderConfig]. By default it is passed on.
 	RequireTypes bool
 
 	// Retry says how to ride out an outage of Upstream. The default is for ever.
@@ -142,7 +142,7 @@ func (d *Decoder) decode(dst []cdc.Change, e *envelope, tables cdc.TableFilter) 
 		if d.readImages(&c, e, &images); r.Err() != nil {
 			return dst
 		}
-		again, err := d.types.settle(&c, cmp.Or(r.Number(e.ts), r.Number(o.ts)), !e.schema.IsNil())
+		again, err := d.types.settle(&c, cmp.Or(r.Number(e.ts), r.Number(o.ts)))
 		if d.halt = err; err != nil {
 			return dst
 		} else if !again {

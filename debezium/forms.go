@@ -116,7 +116,7 @@ var (
 	// encodedText matches base64 of the size of a decimal, and a date or a time that ends in Z.
 	encodedText = regexp.MustCompile(`^(?:(?:[A-Za-z0-9+/]{4}){1,3}|(?:[A-Za-z0-9+/]{4}){0,9}[A-Za-z0-9+/]{2}[A-Za-z0-9+/=]=|\d[\d:.T -]{7,}Z)$`)
 
-	// plainText matches words and numbers. Few decimals have such a base64.
+	// plainText matches words and numbers. Few decimals have such a base64, so a stream of them stops all the same.
 	plainText = regexp.MustCompile(`^(?:[A-Z]?[a-z]+\d*|\d+)$`)
 
 	identifier = regexp.MustCompile(`(?:^|_)(?i:id)$|[a-z]Id$`)

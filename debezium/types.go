@@ -31,10 +31,10 @@ type types struct {
 
 // lacks is what the row under way needs.
 type lacks struct {
-	layouts bool // it relies on the upstream's
-	newer   bool // it has a column that they lack, and that came after them
-	values  bool // it has a placeholder
-	types   bool // they lack its table
+	layouts bool    // it relies on the upstream's
+	newer   bool    // it has a column that they lack, and that came after them
+	values  bool    // it has a placeholder
+	untyped *column // holds a value that looks encoded
 
 	doubtful []doubt
 }
@@ -110,12 +110,14 @@ func (c *column) follow(u *upstream) {
 
 func (t *types) readUntyped(c *column, p *jsontext.Parser, dst []byte, v jsontext.Value) ([]byte, cdc.Kind) {
 	t.lacks.newer = t.lacks.newer || t.upstream.readAt.Before(c.seenAt)
-	t.lacks.types = t.upstream.table(c.database, c.table) == nil
 	switch {
 	case v.Kind == jsontext.Bool:
 		return readBoolean(p, dst, v)
-	case !t.lacks.types && looksEncoded(c.name, p, v):
+	case !looksEncoded(c.name, p, v):
+	case t.upstream.table(c.database, c.table) != nil:
 		return dst, jsonrow.Omitted // The column has since been dropped or renamed.
+	case t.config.RequireTypes:
+		t.lacks.untyped = c
 	}
 	return jsonrow.AsWritten(p, dst, v)
 }
@@ -156,17 +158,16 @@ func (t *types) noteDoubt(c *column, p *jsontext.Parser, v jsontext.Value) {
 }
 
 // settle supplies what the row of c lacked, and reports whether to read it again.
-func (t *types) settle(c *cdc.Change, sentAt int64, hasSchema bool) (again bool, err error) {
+func (t *types) settle(c *cdc.Change, sentAt int64) (again bool, err error) {
 	l := &t.lacks
 	// An update leaves an unavailable value as it is, but a new row has none to leave.
 	fill := l.values && t.config.Upstream != nil && (c.Op == cdc.OpInsert || c.Op == cdc.OpRead)
 	if (l.layouts || fill) && (t.upstream.isStale(sentAt) || l.newer) {
 		return true, t.upstream.ask(t.upstream.readTables())
 	}
-	// No value is safe without its type: 7 may be a date, and "rice" a decimal or a SET.
-	if l.types && !hasSchema && t.config.RequireTypes {
-		return false, fmt.Errorf("%w: it has no schema, and nothing tells which columns of %s are encoded decimals, dates or SETs; "+
-			"have the producer send the schema, or give the decoder an upstream that has this table", cdc.ErrDecoderConfig, c.Table)
+	if l.untyped != nil {
+		return false, fmt.Errorf("%w: it has no schema, and column %.64q of %s holds what may be an encoded decimal, date or time; "+
+			"have the producer send the schema, or give the decoder an upstream that has this table", cdc.ErrDecoderConfig, l.untyped.name, c.Table)
 	}
 	if len(l.doubtful) == 0 && !fill {
 		return false, nil

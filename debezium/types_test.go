@@ -130,32 +130,20 @@ func readAll(ctx context.Context, t *testing.T, config debezium.DecoderConfig, r
 	return got, err
 }
 
-func TestWithNoTypesAnyRowStopsTheStream(t *testing.T) {
-	// The second is a date of 1975, the third a SET, and the fourth a decimal.
-	for _, value := range []string{`19849`, `1900`, `"red,blue"`, `"rice"`, `{"wkb":""}`} {
-		row := `{"v":` + value + `}`
-		got, err := readAll(t.Context(), t, debezium.DecoderConfig{RequireTypes: true}, row)
+func TestWithNoTypesAnEncodedValueStopsTheStream(t *testing.T) {
+	const plain = `{"id":19849,"user_id":1714554000000,"name":"rice","city":"Rome","code":"1234","stock":300,"price":19.99,"on":"2024-05-06"}`
+	for _, value := range []string{`"B88="`, `"AYag"`, `19849`, `-700`, `1714554000000`, `"2024-05-06T07:08:09Z"`, `{"wkb":""}`} {
+		encoded := `{"v":` + value + `}`
+		got, err := readAll(t.Context(), t, debezium.DecoderConfig{RequireTypes: true}, plain, encoded, plain)
 		require.ErrorIs(t, err, cdc.ErrDecoderConfig, value)
-		require.ErrorContains(t, err, `line 1: debezium: the decoder is not set up for this message: it has no schema, and nothing tells which columns of d.t`)
+		require.ErrorContains(t, err, `line 2: debezium: the decoder is not set up for this message: it has no schema, and column "v" of d.t`)
 		assert.NotContains(t, err.Error(), value)
-		assert.Empty(t, got)
+		assert.Equal(t, []string{plain}, got)
 
-		got, err = readAll(t.Context(), t, debezium.DecoderConfig{}, row)
+		got, err = readAll(t.Context(), t, debezium.DecoderConfig{}, encoded)
 		require.NoError(t, err)
-		assert.Equal(t, []string{row}, got)
+		assert.Equal(t, []string{encoded}, got)
 	}
-}
-
-func TestATableThatTheUpstreamLacksNeedsItsSchema(t *testing.T) {
-	const payload = `{"source":{"db":"d","table":"other"},"op":"c","after":{"n":-700}}`
-	decoder := debezium.NewDecoder(debezium.DecoderConfig{Upstream: faultyUpstream{fault: func() error { return nil }}, RequireTypes: true})
-	changes := reference.Decode(t, decoder, `{"schema":{"fields":[{"field":"after","fields":[{"field":"n","type":"int64"}]}]},"payload":`+payload+"}")
-	assert.Equal(t, cdc.Int(-700), changes[0].After.Get("n"))
-	err := cdc.Retryable(assert.AnError)
-	for cdc.IsRetryable(err) {
-		_, err = decoder.Decode(nil, []byte(payload), nil)
-	}
-	require.ErrorIs(t, err, cdc.ErrDecoderConfig)
 }
 
 // faultyUpstream has the table d.t, once fault allows.

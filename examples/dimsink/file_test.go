@@ -38,7 +38,7 @@ func TestEachFormatFromAPipe(t *testing.T) {
 	rules := writeFile(t, "rules.csv", oneRule)
 	for format, line := range map[string]string{
 		"maxwell":  message("t", "insert", `{"id":1,"name":"a"}`),
-		"debezium": `{"schema":{"fields":[]},"payload":{"before":null,"after":{"id":1,"name":"a"},"source":{"db":"edu","table":"t"},"op":"c"}}`,
+		"debezium": `{"before":null,"after":{"id":1,"name":"a"},"source":{"db":"edu","table":"t"},"op":"c"}`,
 		"canal":    `{"data":[{"id":"1","name":"a"}],"database":"edu","isDdl":false,"old":null,"pkNames":["id"],"table":"t","type":"INSERT"}`,
 	} {
 		store := newSQLite(t)
