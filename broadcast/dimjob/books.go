@@ -3,6 +3,8 @@ package dimjob
 import (
 	"context"
 	"slices"
+	"strings"
+	"sync"
 	"sync/atomic"
 
 	"github.com/dimflow/dimflow/broadcast/dimjob/internal/ledger"
@@ -17,6 +19,7 @@ type books struct {
 	ledger *ledger.Ledger
 	named  bool // the rules say which databases to take
 
+	sought   sync.Map // the tables and columns that a change had, and the list of MySQL's tables lacked
 	failures atomic.Int64
 	failing  atomic.Pointer[error]
 }
@@ -68,6 +71,32 @@ func (b *books) oweEverything(ctx context.Context, set *ruleSet, cause string, s
 // reach returns what the job can read of the upstream, as that was last listed.
 func (b *books) reach(claim *cdc.Claim) *ledger.Reach {
 	return ledger.NewReach(b.ledger.View(), claim.Job, claim.Direct, b.named, b.Listed())
+}
+
+// meet lists the upstream's tables anew if a change's table, or one of its columns, may be newer than
+// the list. It does so once for each, and makes one attempt, as the stream does not wait for an upstream that is down.
+func (b *books) meet(ctx context.Context, layouts ...*cdc.Table) {
+	var unlisted []string
+	for _, layout := range layouts {
+		listed := (&ledger.Reach{Tables: b.Listed()}).Table(layout.Database, layout.Name)
+		if listed == nil {
+			unlisted = append(unlisted, strings.Clone(layout.String()))
+			continue
+		}
+		for _, column := range layout.Columns {
+			if listed.Index(column.Name) < 0 {
+				unlisted = append(unlisted, layout.String()+"/"+column.Name)
+			}
+		}
+	}
+	if b.Upstream == nil || !slices.ContainsFunc(unlisted, func(name string) bool { _, sought := b.sought.Load(name); return !sought }) {
+		return
+	}
+	if _, err := b.List(ctx); err == nil {
+		for _, name := range unlisted {
+			b.sought.Store(name, true)
+		}
+	}
 }
 
 // canHeal reports whether there is an upstream with any of the rules' tables. The

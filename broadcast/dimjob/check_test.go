@@ -129,3 +129,36 @@ func TestEveryRowThatCouldNotBeHealedStaysOwed(t *testing.T) {
 	}
 	assert.Equal(t, 1200, strings.Count(p.rows("dim_t"), "ID="))
 }
+
+func TestARowThatLeavesANewShardOnAnotherInstanceStays(t *testing.T) {
+	first := newTopic(t, "CREATE TABLE t_0 (id INT PRIMARY KEY); INSERT INTO t_0 VALUES (1)")
+	first.source.Total = 2
+	second := first.instance(first.source.Job, 1, 2)
+	first.follow(rule("t_*", "dim_t", "id"))
+	second.follow(rule("t_*", "dim_t", "id"))
+	first.send("t_0", "insert", `{"id":1}`)
+	first.becomes("dim_t", "ID=1")
+	first.exec("CREATE TABLE t_1 LIKE t_0; INSERT INTO t_1 VALUES (2)")
+	later := time.Now().Add(time.Minute) // than the DDL, or each change would be checked for that
+	first.sendAt(later, "t_1", "insert", `{"id":2}`)
+	first.waitForCommit()
+	first.becomes("dim_t", "ID=1;ID=2")
+
+	first.exec("INSERT INTO t_0 VALUES (2); DELETE FROM t_1")
+	first.sendAt(later, "t_0", "insert", `{"id":2}`)
+	first.waitForCommit()
+	second.sendAt(later, "t_1", "delete", `{"id":2}`)
+	second.waitForCommit()
+	first.becomes("dim_t", "ID=1;ID=2")
+}
+
+func TestAPartialUpdateOfATableThatIsNewerThanTheRulesIsCompleted(t *testing.T) {
+	p := newTopic(t, "CREATE TABLE t_0 (id INT PRIMARY KEY, status INT, name TEXT)")
+	p.source.Total, p.source.Part = 2, 1 // It does not heal, and so makes no survey.
+	p.follow(selecting("t_*", "status = 1", "id", "name"))
+	p.send("t_0", "delete", `{"id":1}`)
+	p.waitForCommit()
+	p.exec("CREATE TABLE t_1 LIKE t_0; INSERT INTO t_1 VALUES (2, 1, 'ann')")
+	p.send("t_1", "update", `{"id":2,"status":1}`)
+	p.until("the row has entered", func() bool { return p.rows("dim_t") == "ID=2 NAME=ann" })
+}

@@ -71,7 +71,7 @@ func (n *newDebts) inspect(v *ledger.View, claim *cdc.Claim, keepDeleted bool, f
 	case moved && !claim.Direct && (unordered && !keepDeleted || f.healable && c.After.IsPartial()):
 		n.doubt(f, causeNewKey, c.Time, c.Before, c.After)
 	case keepDeleted:
-	case f.sharesKey && (f.healable || unordered), f.healable && !f.apart:
+	case f.sharesKey && (f.healable || unordered), !f.apart && (f.healable || !f.tracked):
 		n.doubt(f, causeSharedKey, c.Time, c.Before)
 	}
 }

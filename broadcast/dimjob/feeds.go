@@ -50,6 +50,8 @@ type feeds struct {
 	recorded int // of the shown databases
 	set      *ruleSet
 	revision string
+	madeAt   time.Time // when byLayout was
+	lacks    bool      // the upstream lacked one of its tables, and may have been down or behind
 	byLayout map[*cdc.Table][]*feed
 	warned   map[string]bool
 }
@@ -58,8 +60,9 @@ func (f *feeds) forget() { f.set, f.recorded = nil, 0 }
 
 // prepare makes byLayout hold the tables of changes.
 func (f *feeds) prepare(ctx context.Context, set *ruleSet, claim *cdc.Claim, changes []cdc.Change) error {
-	if set != f.set || f.books.ledger.View().Revision() != f.revision || len(f.byLayout) > maxFeeds {
+	if set != f.set || f.books.ledger.View().Revision() != f.revision || len(f.byLayout) > maxFeeds || f.lacks && time.Since(f.madeAt) > ticksPerLoad*pollTick {
 		f.set, f.revision, f.byLayout = set, f.books.ledger.View().Revision(), map[*cdc.Table][]*feed{}
+		f.madeAt, f.lacks = time.Now(), false
 	}
 	var fresh []*cdc.Table
 	for i := range changes {
@@ -96,11 +99,9 @@ func (f *feeds) recordDatabases(ctx context.Context, claim *cdc.Claim) error {
 }
 
 func (f *feeds) enroll(ctx context.Context, claim *cdc.Claim, tables []*cdc.Table) error {
+	f.books.meet(ctx, f.set.taken(tables)...)
 	reach := f.books.reach(claim)
 	if len(reach.Enroll(f.books.ledger.View(), f.set.Router, tables)) > 0 {
-		if f.books.Upstream != nil {
-			_, _ = f.books.List(ctx) // The stream does not wait for an upstream that is down.
-		}
 		if err := f.books.keep(ctx, f.books.ledger.Refresh); err != nil {
 			return err
 		}
@@ -141,6 +142,7 @@ func (f *feeds) describe(table *cdc.Table, reach *ledger.Reach, byDimension map[
 			tracked: ledger.IsTracked(feeders), healable: healable, sharesKey: (healable || len(declared.Key) > 0) && !rule.HasPrimaryKey(declared),
 			apart: tellsApart(rule, feeders), completed: healable && !reach.Direct && table.Complete && rule.Computes(),
 		})
+		f.lacks = f.lacks || !healable && f.books.Upstream != nil
 		f.warnOfDatabases(rule, feeders)
 	}
 	return feeds

@@ -64,8 +64,8 @@ func (p *poller) poll(ctx context.Context, set *ruleSet, whole bool) error {
 	if whole {
 		read = p.books.ledger.Load
 	}
-	if whole && set.hasStar && p.books.Upstream != nil {
-		// Only the instance that heals lists the tables otherwise, and a message may not tell a star all its columns.
+	if whole && p.books.Upstream != nil {
+		// Only the instance that heals lists the tables otherwise, and no message need announce a new one, or a new column.
 		soon, cancel := context.WithTimeout(ctx, lookoutInterval)
 		_, _ = p.books.List(soon)
 		cancel()

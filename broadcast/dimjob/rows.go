@@ -89,7 +89,7 @@ func (r *rowRouter) complete(ctx context.Context, set *ruleSet, claim *cdc.Claim
 			keys = append(keys, next)
 		}
 		i += len(keys) - 1
-		if !table.Complete {
+		if r.books.meet(ctx, table); !table.Complete {
 			if table = r.books.reach(&cdc.Claim{Direct: true}).Table(table.Database, table.Name); table == nil {
 				continue
 			}
