@@ -15,7 +15,7 @@ import (
 const module = "github.com/dimflow/dimflow/"
 
 // mayLink gives what each public package may link besides the standard library,
-// golang.org/x, cdc, cdc/dim, and the internal packages that keep to the same list.
+// golang.org/x, segmentio/asm, cdc, cdc/dim, and the internal packages that keep to the same list.
 var mayLink = map[string][]string{
 	"cdc":                    {},
 	"cdc/dim":                {},
@@ -56,7 +56,7 @@ func mayImport(name, dependency string) (allowed, ruled bool) {
 		return false, true
 	}
 	if allowed, ruled := mayLink[name]; ruled {
-		return matchesAny(append([]string{"cdc", "cdc/dim", "*internal/*", "golang.org/x/*"}, allowed...), dependency), true
+		return matchesAny(append([]string{"cdc", "cdc/dim", "*internal/*", "golang.org/x/*", "github.com/segmentio/asm*"}, allowed...), dependency), true
 	}
 	for pattern, forbidden := range mayNotLink {
 		if wildcard.Match(pattern, name) {

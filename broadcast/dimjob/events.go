@@ -8,6 +8,7 @@ import (
 
 	"github.com/dimflow/dimflow/broadcast/dimjob/internal/ledger"
 	"github.com/dimflow/dimflow/cdc"
+	"github.com/dimflow/dimflow/cdc/dim"
 )
 
 // tableEvents acts on what happens to whole source tables.
@@ -15,7 +16,7 @@ type tableEvents struct {
 	books  *books
 	debts  *newDebts
 	shards *shardGuard
-	sink   cdc.Sink
+	sink   *dim.Sink
 
 	duplicates *duplicates
 	backfills  *backfills
@@ -58,7 +59,9 @@ func (t *tableEvents) handle(ctx context.Context, e event, feeds []*feed) error 
 		case e.Op == cdc.OpSnapshotStart:
 			t.snapshotStarts(v, e, f)
 		case e.Op == cdc.OpSnapshotEnd:
-			t.snapshotEnds(v, e, f)
+			if err := t.snapshotEnds(ctx, v, e, f); err != nil {
+				return err
+			}
 		case e.Op == cdc.OpSchema && !e.claim.Direct && (!f.healable || !t.watched()):
 			t.schemaChanged(v, e, f)
 		}
@@ -82,13 +85,17 @@ func (t *tableEvents) snapshotStarts(v *ledger.View, e event, f *feed) {
 	}
 }
 
-func (t *tableEvents) snapshotEnds(v *ledger.View, e event, f *feed) {
+func (t *tableEvents) snapshotEnds(ctx context.Context, v *ledger.View, e event, f *feed) error {
 	t.duplicates.ended(f)
 	t.backfills.ended(f)
 	if paysBySnapshot(e.claim, f) {
 		// With no upstream, a bootstrap whose start another run or instance saw is all there is to go by.
 		t.debts.snapshotEnded(v, f, !e.claim.Direct && !f.healable && !t.sawStart[f.name])
 	}
+	if len(t.backfills.underWay()) == 0 {
+		return nil
+	}
+	return e.rejects.Collect(t.sink.FlushTable(ctx, f.Dimension)) // It need not wait behind a larger table's rows.
 }
 
 // schemaChanged is for a message, which tells that there was DDL but not what it did to the rows.

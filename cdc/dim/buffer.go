@@ -1,7 +1,10 @@
 package dim
 
 import (
+	"cmp"
+	"maps"
 	"slices"
+	"strings"
 
 	"github.com/dimflow/dimflow/cdc"
 	"github.com/dimflow/dimflow/internal/util/rowkey"
@@ -36,6 +39,7 @@ func newBuffer() *buffer { return &buffer{index: map[string]int{}, layouts: map[
 // origin is what a dead letter needs. The record is a copy, as the source's may
 // be part of a much larger fetch.
 type origin struct {
+	key      string // in the index
 	op       cdc.Op
 	position cdc.Position
 	record   []byte
@@ -66,16 +70,18 @@ func (b *buffer) add(w Write, c *cdc.Change) {
 	i, waiting := b.index[string(b.key)]
 	if waiting {
 		w = b.merge(b.writes[i], w)
-		b.size -= b.writes[i].Row.Size() + len(b.origins[i].record)
+		b.size -= b.sizeAt(i)
 		b.writes[i] = w
 		b.sinceRepack += w.Row.Size()
 	} else {
 		i = len(b.writes)
-		b.index[string(b.key)] = i
 		b.writes = append(b.writes, w)
 		b.origins = slices.Grow(b.origins, 1)[:i+1] // Growing in place reuses the record's buffer.
+		b.origins[i].key = string(b.key)
+		b.index[b.origins[i].key] = i
 	}
-	b.origins[i] = origin{op: c.Op, position: c.Position, record: append(b.origins[i].record[:0], c.Record...)}
+	from := &b.origins[i]
+	from.op, from.position, from.record = c.Op, c.Position, append(from.record[:0], c.Record...)
 	b.size += w.Row.Size() + len(c.Record)
 	if b.sinceRepack > max(repackEvery, b.size) {
 		b.repack()
@@ -98,6 +104,49 @@ func (b *buffer) merge(older, newer Write) Write {
 		}
 	}
 	return Write{Row: b.rows.Row(newer.Row.Table())}
+}
+
+// fullest returns the tables that have the most waiting, until they hold so many bytes.
+func (b *buffer) fullest(bytes int) map[string]bool {
+	sizes := make(map[string]int, len(b.layouts))
+	for i, w := range b.writes {
+		sizes[w.Row.Table().Name] += b.sizeAt(i)
+	}
+	picked := map[string]bool{}
+	for _, table := range slices.SortedFunc(maps.Keys(sizes), func(x, y string) int { return cmp.Or(sizes[y]-sizes[x], strings.Compare(x, y)) }) {
+		if picked[table], bytes = true, bytes-sizes[table]; bytes <= 0 {
+			break
+		}
+	}
+	return picked
+}
+
+func (b *buffer) sizeAt(i int) int { return b.writes[i].Row.Size() + len(b.origins[i].record) }
+
+// moveTo moves some tables' writes to a buffer that has none of those tables.
+func (b *buffer) moveTo(other *buffer, tables map[string]bool) {
+	kept := 0
+	for i, w := range b.writes {
+		// Origins change places, so that each buffer for a record stays in use.
+		if from := &b.origins[i]; tables[w.Row.Table().Name] {
+			at, size := len(other.writes), b.sizeAt(i)
+			delete(b.index, from.key)
+			other.index[from.key], other.size, b.size = at, other.size+size, b.size-size
+			other.writes, other.origins = append(other.writes, w), slices.Grow(other.origins, 1)[:at+1]
+			other.origins[at], *from = *from, other.origins[at]
+		} else {
+			b.index[from.key], b.writes[kept] = kept, w
+			b.origins[kept], *from = *from, b.origins[kept]
+			kept++
+		}
+	}
+	clear(b.writes[kept:])
+	b.writes, b.origins, b.lastLayout = b.writes[:kept], b.origins[:kept], nil
+	for table := range tables {
+		other.layouts[table] = b.layouts[table]
+		delete(b.layouts, table)
+	}
+	b.sinceRepack += other.size
 }
 
 func (b *buffer) repack() {
@@ -127,6 +176,7 @@ func (b *buffer) reset() {
 		if cap(b.origins[i].record) > largestKeptRecord {
 			b.origins[i].record = nil
 		}
+		b.origins[i].key = ""
 	}
 	clear(b.writes)
 	clear(b.index)

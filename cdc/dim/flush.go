@@ -6,7 +6,7 @@ import (
 )
 
 // backgroundWrite is the write of a full buffer. There is one at most,
-// and no other write starts before it has ended, so each key's order holds.
+// and no other write to its tables starts before it has ended, so each key's order holds.
 type backgroundWrite struct {
 	cancel context.CancelFunc
 	done   chan struct{}
@@ -25,7 +25,21 @@ func (s *Sink) flush(ctx context.Context) error {
 	return s.release(s.waiting, refusals, err)
 }
 
-// writeInBackground starts to write the waiting buffer, and puts the spare one in its place.
+// manyTables is where a table's own statement and pages come to cost more than its rows in a full buffer.
+const manyTables = 128
+
+// isFull reports whether the waiting buffer must be written. That of many
+// tables is written a part at a time, which leaves it more of the memory.
+func (s *Sink) isFull() bool {
+	room := s.config.MaxBytes / 2
+	if len(s.waiting.layouts) >= manyTables {
+		room += s.config.MaxBytes / 4
+	}
+	return len(s.waiting.writes) >= s.config.FlushKeys || s.waiting.size >= room
+}
+
+// writeInBackground starts to write the waiting buffer or, of many tables, the fullest. The
+// others then go on filling, so each table is written half as often.
 func (s *Sink) writeInBackground(ctx context.Context) error {
 	if err := s.awaitBackground(ctx); err != nil {
 		return err
@@ -34,8 +48,13 @@ func (s *Sink) writeInBackground(ctx context.Context) error {
 		return err
 	}
 	ctx, cancel := context.WithCancel(ctx)
-	full, f := s.waiting, &backgroundWrite{cancel: cancel, done: make(chan struct{})}
-	s.waiting, s.spare, s.background = s.spare, full, f
+	if len(s.waiting.layouts) >= manyTables {
+		s.waiting.moveTo(s.spare, s.waiting.fullest(s.waiting.size/3))
+	} else {
+		s.waiting, s.spare = s.spare, s.waiting
+	}
+	full, f := s.spare, &backgroundWrite{cancel: cancel, done: make(chan struct{})}
+	s.background = f
 	go func() {
 		defer close(f.done)
 		defer cancel()
@@ -43,6 +62,22 @@ func (s *Sink) writeInBackground(ctx context.Context) error {
 		f.interrupted = f.err != nil && ctx.Err() != nil
 	}()
 	return nil
+}
+
+// flushTable returns once a table's writes are durable. It goes beside the background write, if that has none of them.
+func (s *Sink) flushTable(ctx context.Context, table string) error {
+	if s.background != nil && s.spare.layouts[table] != nil {
+		if err := s.awaitBackground(ctx); err != nil {
+			return err
+		}
+	}
+	if s.waiting.layouts[table] == nil {
+		return nil
+	}
+	own := newBuffer()
+	s.waiting.moveTo(own, map[string]bool{table: true})
+	refusals, err := s.apply(ctx, own)
+	return s.release(own, refusals, err)
 }
 
 // awaitBackground waits for the background write, if any, and finishes its work.

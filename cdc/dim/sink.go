@@ -22,8 +22,8 @@ type SinkConfig struct {
 	// 10,000. All changes of one key in a flush cost the store one write.
 	FlushKeys int
 
-	// MaxBytes bounds the rows and records that wait, and those being written:
-	// half of it for each. The default is 8 MiB. Doubtful keys take up to four times as much.
+	// MaxBytes bounds the rows and records that wait, and those being written.
+	// The default is 8 MiB. Doubtful keys take up to four times as much.
 	MaxBytes int
 
 	// Retry says how to ride out an outage of the store.
@@ -92,6 +92,11 @@ func (s *Sink) Flush(ctx context.Context) error {
 	return s.finish(s.recheck(ctx))
 }
 
+// FlushTable is Flush for one table, which does not wait for the others' rows.
+func (s *Sink) FlushTable(ctx context.Context, table string) error {
+	return s.finish(s.flushTable(ctx, table))
+}
+
 // Discard drops what is not flushed, and returns once no write is under way.
 func (s *Sink) Discard() {
 	s.cancelBackground()
@@ -143,7 +148,7 @@ func (s *Sink) put(ctx context.Context, w Write, c *cdc.Change) error {
 		s.waiting.admits(c.Table)
 	}
 	s.waiting.add(w, c)
-	if len(s.waiting.writes) >= s.config.FlushKeys || s.waiting.size >= s.config.MaxBytes/2 {
+	if s.isFull() {
 		return s.writeInBackground(ctx)
 	}
 	return nil

@@ -27,6 +27,7 @@ type chunkQuery struct {
 	layout *mysqlschema.Table
 	key    []int
 	after  mysqlrows.Bound
+	until  mysqlrows.Bound // if known without a probe
 	limit  int
 	keys   [][]byte
 	whole  bool

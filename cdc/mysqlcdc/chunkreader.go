@@ -76,7 +76,7 @@ func newChunkReaders(s *settings, server *mysqlschema.Server, tasks *tasks, rece
 
 // start reads a chunk that was planned at a cursor, after some transactions.
 func (r *chunkReaders) start(c *chunk, at binlog.Cursor, passed int64) {
-	w := &worker{chunkReaders: r, chunkQuery: c.chunkQuery, chunk: c, plannedAt: at, passed: passed}
+	w := &worker{chunkReaders: r, chunkQuery: c.chunkQuery, chunk: c, plannedAt: at, passed: passed, probed: c.until != nil, upTo: c.until}
 	ctx, stop := context.WithCancel(r.tasks.ctx)
 	c.stop = stop
 	r.tasks.Go(func() {

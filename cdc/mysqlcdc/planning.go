@@ -10,16 +10,21 @@ import (
 	"github.com/dimflow/dimflow/cdc/mysqlcdc/internal/mysqlschema"
 )
 
-// plan gives the free slots to the smallest tables. One that has not been read yet counts
-// as empty, since its first chunk either finishes it or tells how large it is.
+// plan gives the free slots to the smallest tables. One that has not been read yet counts as empty,
+// since its first chunk either finishes it or tells how large it is. That chunk has a slot in reserve.
 func (s *snapshots) plan(catalog *mysqlschema.Catalog, at streamState) {
-	if s.unranked && len(s.chunks) < s.slots {
+	if s.streams && !at.synced {
+		return
+	}
+	if s.unranked && len(s.chunks) <= s.slots {
 		slices.SortStableFunc(s.queue, func(a, b *tableSnapshot) int { return cmp.Compare(max(a.estimate, a.Rows), max(b.estimate, b.Rows)) })
 		s.unranked = false
 	}
-	for i := 0; i < len(s.queue) && len(s.chunks) < s.slots; i++ {
+	for i := 0; i < len(s.queue) && len(s.chunks) <= s.slots; i++ {
 		t := s.queue[i]
 		switch {
+		case len(s.chunks) == s.slots && (!t.isUnread() || s.chunks[0].table.Rows == 0):
+			return
 		case len(t.chunks) == 0 && !s.refreshLayout(t, catalog):
 			s.unschedule(t.name()) // It comes back when its layout is known.
 			i--
@@ -27,18 +32,33 @@ func (s *snapshots) plan(catalog *mysqlschema.Catalog, at streamState) {
 			s.planWhole(t, at)
 		case t.probing: // Where its next chunk starts is not known yet.
 		case !t.planned:
-			t.probing = true
-			s.order(t, chunkQuery{after: t.next, limit: t.chunkRows}, at.now)
+			s.planRange(t, at.now)
 		case len(t.chunks) == 0:
 			s.order(t, chunkQuery{keys: slices.Clone(t.Reread[:min(len(t.Reread), t.chunkRows)])}, at.now)
 		}
 	}
 }
 
+// planRange orders a table's next range. Among dense keys it needs no probe for its end, which costs MySQL a sixth of the read.
+func (s *snapshots) planRange(t *tableSnapshot, now time.Time) {
+	query := chunkQuery{after: t.next, limit: t.chunkRows}
+	if t.dense {
+		query.until, _ = t.pager().Step(t.next, t.chunkRows)
+	}
+	if t.probing = query.until == nil; !t.probing {
+		t.next = query.until
+	}
+	s.order(t, query, now)
+}
+
+// order puts a table's first chunk ahead of those of the tables that have proved to be larger than one.
 func (s *snapshots) order(t *tableSnapshot, query chunkQuery, now time.Time) {
 	query.layout, query.key, query.wantsEstimate = t.layout, t.key, t.estimate == 0 && len(t.chunks) == 0
-	c := &chunk{chunkQuery: query, table: t, plannedAt: now}
-	s.chunks, t.chunks, s.orders.read = append(s.chunks, c), append(t.chunks, c), append(s.orders.read, c)
+	c, place := &chunk{chunkQuery: query, table: t, plannedAt: now, upTo: query.until}, len(s.chunks)
+	for t.isUnread() && place > 0 && s.chunks[place-1].table.Rows > 0 {
+		place--
+	}
+	s.chunks, t.chunks, s.orders.read = slices.Insert(s.chunks, place, c), append(t.chunks, c), append(s.orders.read, c)
 }
 
 // refreshLayout follows DDL, and reports whether the layout is known.

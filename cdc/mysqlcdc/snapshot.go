@@ -67,6 +67,7 @@ type tableSnapshot struct {
 	chunkRows  int
 	next       mysqlrows.Bound // where the next chunk starts
 	probing    bool            // that is not known yet
+	dense      bool            // the last chunk's keys were
 	planned    bool            // there is no next chunk
 	dueAt      time.Time       // with no key: it starts once the stream is current as of then
 	wholeReads int             // with no key: the views given up
@@ -168,8 +169,12 @@ func (s *snapshots) noteProgress(t *tableSnapshot) {
 
 // rewind goes back to what has been delivered.
 func (t *tableSnapshot) rewind() {
-	t.chunks, t.next, t.probing, t.planned, t.dueAt = nil, t.After, false, t.Scanned, time.Time{}
+	t.chunks, t.next, t.probing, t.dense, t.planned, t.dueAt = nil, t.After, false, false, t.Scanned, time.Time{}
 }
+
+func (t *tableSnapshot) isUnread() bool { return t.Rows == 0 && len(t.chunks) == 0 }
+
+func (t *tableSnapshot) pager() *mysqlrows.Pager { return mysqlrows.NewPager(t.layout.Table, t.key) }
 
 // restart goes back to the first row.
 func (s *snapshots) restart(t *tableSnapshot) {
@@ -191,6 +196,7 @@ func (s *snapshots) reconsider() {
 func (s *snapshots) advance(l *layouts, at streamState, out *batcher) error {
 	s.reconcile(l)
 	s.advanceWhole(at, out)
+	s.plan(l.catalog, at) // A new table's chunk must take its place before any goes out.
 	for c := s.dueChunk(at.cursor.Position); c != nil && !out.isFull(); c = s.dueChunk(at.cursor.Position) {
 		switch err := c.result.err; {
 		case errors.Is(err, errTooLarge):
@@ -211,9 +217,7 @@ func (s *snapshots) advance(l *layouts, at streamState, out *batcher) error {
 			s.deliverChunk(c, at.now, out)
 		}
 	}
-	if at.synced || !s.streams {
-		s.plan(l.catalog, at)
-	}
+	s.plan(l.catalog, at)
 	return nil
 }
 
@@ -299,7 +303,7 @@ func (s *snapshots) deliverChunk(c *chunk, now time.Time, out *batcher) {
 	s.chunks, t.chunks = slices.DeleteFunc(s.chunks, func(other *chunk) bool { return other == c }), slices.Delete(t.chunks, 0, 1)
 	t.chunkRows, t.misfits = min(s.chunkRows, fitRows(t.chunkRows, len(r.rows), r.bytes)), 0
 	if c.keys == nil {
-		t.After, t.Scanned = c.upTo, c.upTo == nil
+		t.After, t.Scanned, t.dense = c.upTo, c.upTo == nil, t.pager().IsDense(c.after, c.upTo, len(r.rows))
 	}
 	t.Reread, s.tags.changed[t.name()] = slices.DeleteFunc(t.Reread, c.settles), true
 	s.noteProgress(t)

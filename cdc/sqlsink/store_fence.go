@@ -7,6 +7,7 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -106,12 +107,21 @@ func (s *session) raise(ctx context.Context) error {
 }
 
 func (s *session) Commit(ctx context.Context, writes []sqlstore.Write) error {
-	return s.write(ctx, func(conn *sql.Conn) error { return s.database.send(ctx, conn, writes) })
+	for sent := 0; len(writes) > 0; writes = writes[sent:] {
+		err := s.write(ctx, len(writes), func(conn *sql.Conn) (err error) {
+			sent, err = s.database.send(ctx, conn, writes)
+			return err
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // Truncate deletes, as MySQL's TRUNCATE is in no transaction and needs the privilege to drop tables.
 func (s *session) Truncate(ctx context.Context, table *sqlstore.Shape) error {
-	return s.write(ctx, func(conn *sql.Conn) error {
+	return s.write(ctx, math.MaxInt, func(conn *sql.Conn) error {
 		_, err := conn.ExecContext(ctx, "DELETE FROM "+table.Quoted)
 		return err
 	})
@@ -124,7 +134,7 @@ func (s *session) End() {}
 
 // write runs do in a transaction in which the fence stands. A writer whose lease
 // has ended may have raised its own over it, so the rightful one raises its again.
-func (s *session) write(ctx context.Context, do func(*sql.Conn) error) error {
+func (s *session) write(ctx context.Context, rows int, do func(*sql.Conn) error) error {
 	checked := func(conn *sql.Conn) error {
 		if err := s.check(ctx, conn); err != nil {
 			return err
@@ -134,7 +144,7 @@ func (s *session) write(ctx context.Context, do func(*sql.Conn) error) error {
 		}
 		return s.fence.Err()
 	}
-	err := s.database.write(ctx, checked)
+	err := s.database.write(ctx, rows, checked)
 	if !errors.Is(err, errSuperseded) {
 		return err
 	}
@@ -144,7 +154,7 @@ func (s *session) write(ctx context.Context, do func(*sql.Conn) error) error {
 	if err := s.raise(ctx); err != nil {
 		return err
 	}
-	return s.database.write(ctx, checked)
+	return s.database.write(ctx, rows, checked)
 }
 
 func (s *session) check(ctx context.Context, conn *sql.Conn) error {

@@ -206,7 +206,7 @@ func (d *mysqlDialect) RunDDL(ctx context.Context, _, statement string) error {
 	return err
 }
 
-func (d *mysqlDialect) send(ctx context.Context, conn *sql.Conn, writes []sqlstore.Write) error {
+func (d *mysqlDialect) send(ctx context.Context, conn *sql.Conn, writes []sqlstore.Write) (int, error) {
 	bytes := min(1<<20, d.server.Load().packet/2)
 	return multiRow{rows: maxTuples, bytes: bytes, insert: "INSERT", onConflict: mysqlOnConflict}.write(ctx, conn, writes)
 }
@@ -226,7 +226,7 @@ func mysqlOnConflict(op *sqlstore.Op) string {
 
 // write has the server end the transaction if this process goes silent in it, as
 // its locks would hold up a successor for hours. That needs no privilege.
-func (d *mysqlDialect) write(ctx context.Context, do func(*sql.Conn) error) error {
+func (d *mysqlDialect) write(ctx context.Context, _ int, do func(*sql.Conn) error) error {
 	server, err := d.serverFacts(ctx)
 	if err != nil {
 		return err

@@ -29,11 +29,12 @@ type database interface {
 	// place says where the tables are: see [Store.Place].
 	place(ctx context.Context) (string, error)
 
-	// write runs do in a durable transaction.
-	write(ctx context.Context, do func(*sql.Conn) error) error
+	// write runs do, which writes so many rows, in a durable transaction.
+	write(ctx context.Context, rows int, do func(*sql.Conn) error) error
 
-	// send makes writes in the transaction that is open on conn.
-	send(ctx context.Context, conn *sql.Conn, writes []sqlstore.Write) error
+	// send makes writes in the transaction that is open on conn. It returns
+	// how many it made, which is fewer if the transaction should end early.
+	send(ctx context.Context, conn *sql.Conn, writes []sqlstore.Write) (int, error)
 
 	// lockedFences returns the FROM and WHERE clauses of a read of the fence table
 	// that keeps the rows from changing until the transaction ends.
@@ -78,24 +79,33 @@ type multiRow struct {
 	// in which to prepare a long statement costs more than to run a short one often.
 	singly int
 
+	// givesWay, if not nil, is asked after each statement whether to stop at so many rows.
+	givesWay func(sent int) bool
+
 	insert     string                       // the verb
 	onConflict func(op *sqlstore.Op) string // the clause that makes it an upsert
 }
 
 // write calls the driver itself, as database/sql would check and copy every
 // argument, at a tenth of SQLite's whole cost.
-func (m multiRow) write(ctx context.Context, conn *sql.Conn, writes []sqlstore.Write) error {
-	return conn.Raw(func(driverConn any) error {
+func (m multiRow) write(ctx context.Context, conn *sql.Conn, writes []sqlstore.Write) (sent int, err error) {
+	goOn := func(made int) bool {
+		sent += made
+		return m.givesWay == nil || !m.givesWay(sent)
+	}
+	err = conn.Raw(func(driverConn any) error {
 		for run := range sqlstore.Runs(writes) {
-			if err := m.writeRun(ctx, driverConn.(driver.Conn), run); err != nil {
+			end := sent + len(run)
+			if err := m.writeRun(ctx, driverConn.(driver.Conn), run, goOn); err != nil || sent < end || !goOn(0) {
 				return err
 			}
 		}
 		return nil
 	})
+	return sent, err
 }
 
-func (m multiRow) writeRun(ctx context.Context, conn driver.Conn, run []sqlstore.Write) error {
+func (m multiRow) writeRun(ctx context.Context, conn driver.Conn, run []sqlstore.Write, goOn func(made int) bool) error {
 	op := run[0].Op
 	var statement *rawStatement
 	defer func() { statement.close() }()
@@ -115,7 +125,7 @@ func (m multiRow) writeRun(ctx context.Context, conn driver.Conn, run []sqlstore
 				return err
 			}
 		}
-		if err := statement.exec(ctx, chunk); err != nil {
+		if err := statement.exec(ctx, chunk); err != nil || !goOn(len(chunk)) {
 			return err
 		}
 	}

@@ -12,6 +12,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/semaphore"
@@ -32,12 +33,16 @@ type sqliteDialect struct {
 
 	// writer queues this process's writers, which SQLite would have poll.
 	writer *semaphore.Weighted
-	inWAL  bool // guarded by writer
+	inWAL  bool         // guarded by writer
+	brief  atomic.Int32 // transactions of at most briefRows that wait for it
 
 	// catalog keeps work on the schema to one connection at a time. Any other
 	// would parse the whole schema again after each DDL statement.
 	catalog *semaphore.Weighted
 }
+
+// A long transaction ends early for one of so few rows, such as DDL or the ledger's.
+const briefRows = 256
 
 func sqliteName(name string) string { return sqlstore.Quote(name, "`") }
 
@@ -106,7 +111,7 @@ func (d *sqliteDialect) RunDDL(ctx context.Context, _, statement string) error {
 		return err
 	}
 	defer d.catalog.Release(1)
-	return d.write(ctx, func(conn *sql.Conn) error {
+	return d.write(ctx, 0, func(conn *sql.Conn) error {
 		// Reading makes a connection drop a schema that another has changed.
 		_, err := conn.ExecContext(ctx, "SELECT 1 FROM sqlite_master LIMIT 1")
 		if err == nil {
@@ -116,9 +121,10 @@ func (d *sqliteDialect) RunDDL(ctx context.Context, _, statement string) error {
 	})
 }
 
-func (d *sqliteDialect) send(ctx context.Context, conn *sql.Conn, writes []sqlstore.Write) error {
+func (d *sqliteDialect) send(ctx context.Context, conn *sql.Conn, writes []sqlstore.Write) (int, error) {
+	givesWay := func(sent int) bool { return sent > briefRows && d.brief.Load() > 0 }
 	// OR FAIL spares SQLite a journal for each statement: we roll back anyway.
-	return multiRow{rows: 64, bytes: 1 << 20, singly: 128, insert: "INSERT OR FAIL", onConflict: sqliteOnConflict}.write(ctx, conn, writes)
+	return multiRow{rows: 64, bytes: 1 << 20, singly: 128, givesWay: givesWay, insert: "INSERT OR FAIL", onConflict: sqliteOnConflict}.write(ctx, conn, writes)
 }
 
 // lockedFences needs no lock, as a transaction that writes has the whole database.
@@ -151,8 +157,8 @@ func (d *sqliteDialect) Query(ctx context.Context, query string, args []any, rea
 
 // write runs do in a durable transaction. It takes the write lock at the start,
 // as SQLite does not wait for it once a transaction has read.
-func (d *sqliteDialect) write(ctx context.Context, do func(*sql.Conn) error) error {
-	if err := d.writer.Acquire(ctx, 1); err != nil {
+func (d *sqliteDialect) write(ctx context.Context, rows int, do func(*sql.Conn) error) error {
+	if err := d.awaitTurn(ctx, rows); err != nil {
 		return err
 	}
 	defer d.writer.Release(1)
@@ -169,6 +175,14 @@ func (d *sqliteDialect) write(ctx context.Context, do func(*sql.Conn) error) err
 		return err
 	}
 	return inTransaction(ctx, conn, "BEGIN IMMEDIATE", func() error { return do(conn) })
+}
+
+func (d *sqliteDialect) awaitTurn(ctx context.Context, rows int) error {
+	if rows <= briefRows {
+		d.brief.Add(1)
+		defer d.brief.Add(-1)
+	}
+	return d.writer.Acquire(ctx, 1)
 }
 
 // useWAL retries, because a change of journal mode does not always wait for a lock.

@@ -105,8 +105,30 @@ func (r *Reader) newLayout(in *Images) *layout {
 	return l
 }
 
+// newColumns gives tables that have the same columns, as shards do, the same memory for them.
 func (r *Reader) newColumns(in *Images) *columns {
-	table := &cdc.Table{Database: in.Database, Name: in.Table, Columns: make([]cdc.Column, len(r.main))}
+	key := r.appendColumns(nil, in)
+	alike := r.alike.Entries[string(key)]
+	if alike == nil {
+		if alike = r.readColumns(in); r.Err() == nil {
+			r.alike.Put(string(key), alike, 3*len(key)+(len(r.main)+1)*columnSize, layoutBudget)
+		}
+	}
+	c := *alike
+	c.table = &cdc.Table{Database: in.Database, Name: in.Table, Columns: alike.table.Columns, Key: alike.table.Key}
+	return &c
+}
+
+func (r *Reader) appendColumns(key []byte, in *Images) []byte {
+	key = rowkey.Append(key, r.Raw(in.Key))
+	for i := range r.main {
+		key = rowkey.Append(key, r.main[i].name)
+	}
+	return key
+}
+
+func (r *Reader) readColumns(in *Images) *columns {
+	table := &cdc.Table{Columns: make([]cdc.Column, len(r.main))}
 	c := &columns{table: table, index: make(map[string]int, len(r.main)), labels: make([]jsontext.Label, len(r.main))}
 	for i, f := range r.main {
 		name := string(f.name)
@@ -124,10 +146,7 @@ type sharedColumns struct {
 }
 
 func (s *sharedColumns) find(r *Reader, in *Images) *columns {
-	key := rowkey.Append(rowkey.Append(rowkey.Append(nil, in.Database), in.Table), r.Raw(in.Key))
-	for i := range r.main {
-		key = rowkey.Append(key, r.main[i].name)
-	}
+	key := r.appendColumns(rowkey.Append(rowkey.Append(nil, in.Database), in.Table), in)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	c := s.known.Entries[string(key)]

@@ -39,8 +39,9 @@ type Reader struct {
 	lastID  uint64
 	gtids   strings.Builder
 	layouts Cache[string, *layout]
-	latest  Cache[uint64, *layout] // by header
-	shared  *sharedColumns         // nil unless it has siblings
+	alike   Cache[string, *columns] // by their names and key
+	latest  Cache[uint64, *layout]  // by header
+	shared  *sharedColumns          // nil unless it has siblings
 	guess   guess
 	key     []byte
 	rows    cdc.RowBuilder

@@ -138,7 +138,7 @@ func (r reader) get(ctx context.Context, columns []Column, tuples [][]string) (f
 			r.queries.Add(1)
 		}
 		err := r.bounded(ctx, func(ctx context.Context) error {
-			rows, err := r.shape.Direct.Get(ctx, r.shape.layout, chunk)
+			rows, err := r.shape.Direct.Get(ctx, r.shape.layout(), chunk)
 			found = append(found, rows...)
 			return err
 		})

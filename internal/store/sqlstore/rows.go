@@ -22,6 +22,7 @@ func ReadRows(rows *sql.Rows, shape *Shape, visit func(cdc.Row) error) error {
 		}
 	}
 	var builder cdc.RowBuilder
+	layout := shape.layout()
 	text, binary := &cell{builder: &builder}, &cell{builder: &builder, binary: true}
 	cells := make([]any, len(shape.Columns))
 	for i, c := range shape.Columns {
@@ -36,7 +37,7 @@ func ReadRows(rows *sql.Rows, shape *Shape, visit func(cdc.Row) error) error {
 		if builder.Size() > cdc.MaxRowSize {
 			return Faultf(Fatal, "a stored row has more than %d bytes", cdc.MaxRowSize)
 		}
-		if err := visit(builder.Row(shape.layout)); err != nil {
+		if err := visit(builder.Row(layout)); err != nil {
 			return err
 		}
 	}
@@ -52,7 +53,7 @@ func resultShape(rows *sql.Rows) (*Shape, error) {
 	for _, t := range types {
 		shape.Columns = append(shape.Columns, Column{Name: t.Name()})
 	}
-	shape.layout = dim.Table{Columns: columnNames(shape.Columns)}.Layout()
+	shape.layout = dim.Table{Columns: columnNames(shape.Columns)}.Layout
 	return shape, nil
 }
 

@@ -6,6 +6,7 @@ import (
 	"math"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/dimflow/dimflow/cdc"
 	"github.com/dimflow/dimflow/cdc/dim"
@@ -24,10 +25,10 @@ type Shape struct {
 	Name string // in upper case; the engine sets it
 
 	key    []Column
-	layout *cdc.Table
-	own    bool // it is dimflow's own, and does not count in the stats
-	plain  bool // SELECT * gives every column as it is wanted
-	small  int  // no row of this size or less can pass a limit
+	layout func() *cdc.Table // made at the first read, which most tables of a job never have
+	own    bool              // it is dimflow's own, and does not count in the stats
+	plain  bool              // SELECT * gives every column as it is wanted
+	small  int               // no row of this size or less can pass a limit
 }
 
 // KeyReader reads rows by their whole keys.
@@ -63,14 +64,14 @@ func (t *Shape) finish(name string) {
 		}
 	}
 	slices.SortFunc(t.key, func(a, b Column) int { return a.KeySeq - b.KeySeq })
-	t.layout = dim.Table{Name: name, Columns: columnNames(t.Columns), Key: columnNames(t.key)}.Layout()
+	t.layout = sync.OnceValue(func() *cdc.Table { return t.table("").Layout() })
 }
 
 // foldNames puts names in upper case. Of two that differ only in case, which
 // Phoenix allows, the one that was in upper case stays.
 func (t *Shape) foldNames() {
 	all := t.Columns
-	t.Columns = nil
+	t.Columns = make([]Column, 0, len(all))
 	for _, c := range all {
 		spelt := c.Name
 		c.Name = strings.ToUpper(spelt)
@@ -91,17 +92,20 @@ func (t *Shape) index(name string) int {
 }
 
 func (t *Shape) table(options string) dim.Table {
-	return dim.Table{Name: t.layout.Name, Columns: columnNames(t.Columns), Key: columnNames(t.key), Options: options}
+	return dim.Table{Name: t.Name, Columns: columnNames(t.Columns), Key: columnNames(t.key), Options: options}
 }
 
-// pick returns the named columns.
+// pick returns the named columns, which must not be modified.
 func (t *Shape) pick(names []string) ([]Column, error) {
+	if slices.EqualFunc(t.Columns, names, func(c Column, name string) bool { return c.Name == name }) {
+		return t.Columns, nil
+	}
 	columns := make([]Column, len(names))
 	for i, name := range names {
 		at := t.index(name)
 		if at < 0 {
 			return nil, Faultf(NoColumn, "table %s has no column %s; it has %s",
-				t.layout.Name, strings.ToUpper(name), strings.Join(columnNames(t.Columns), ", "))
+				t.Name, strings.ToUpper(name), strings.Join(columnNames(t.Columns), ", "))
 		}
 		columns[i] = t.Columns[at]
 	}
@@ -112,11 +116,11 @@ func (t *Shape) pick(names []string) ([]Column, error) {
 func (t *Shape) admits(key []string) error {
 	if stored := columnNames(t.key); !slices.Equal(stored, key) {
 		return Faultf(BadDefinition, "table %s exists with the key (%s), not (%s); use that key, name another table, or drop this one",
-			t.layout.Name, strings.Join(stored, ", "), strings.Join(key, ", "))
+			t.Name, strings.Join(stored, ", "), strings.Join(key, ", "))
 	}
 	for _, c := range t.Columns {
 		if c.Unfit != "" {
-			return Faultf(BadDefinition, "column %s of the existing table %s %s, or name another table", c.Name, t.layout.Name, c.Unfit)
+			return Faultf(BadDefinition, "column %s of the existing table %s %s, or name another table", c.Name, t.Name, c.Unfit)
 		}
 	}
 	return nil

@@ -84,7 +84,7 @@ func (l *Ledger) read(ctx context.Context, from string) error {
 }
 
 func (l *Ledger) scan(ctx context.Context, after string, old *View) (*View, error) {
-	v := &View{lasting: map[string]record{}, volatile: map[string]record{}}
+	v := &View{lasting: newSection(nil), volatile: newSection(nil)}
 	return v, ledgertable.Scan(ctx, l.store, after, func(id, text string) error { return v.take(id, text, old) })
 }
 
@@ -123,10 +123,10 @@ func (l *Ledger) Write(ctx context.Context, edit Edit) error {
 	}
 	defer l.busy.Release(1)
 	next := *l.View()
-	next.volatile = cloneRecords(next.volatile)
+	next.volatile = newSection(next.volatile.records)
 	for id := range records {
 		if id < firstVolatile {
-			next.lasting, records[revision{}.id()] = cloneRecords(next.lasting), newRecord(revision{rand.Text()[:10]})
+			next.lasting, records[revision{}.id()] = newSection(next.lasting.records), newRecord(revision{rand.Text()[:10]})
 			next.revised = true
 			break
 		}
@@ -146,12 +146,6 @@ func (l *Ledger) Write(ctx context.Context, edit Edit) error {
 	}
 	l.view.Store(&next)
 	return nil
-}
-
-func cloneRecords(records map[string]record) map[string]record {
-	clone := make(map[string]record, len(records)+1)
-	maps.Copy(clone, records)
-	return clone
 }
 
 func apply(ctx context.Context, store dim.Applier, writes []dim.Write) error {

@@ -30,7 +30,7 @@ func NewReach(v *View, job string, direct, named bool, tables []*cdc.Table) *Rea
 // job it is. It goes by the databases that the stream of any job has shown, or that feed a dimension.
 func Foresee(v *View, named bool, tables []*cdc.Table) *Reach {
 	var known []string
-	for _, r := range v.lasting {
+	for _, r := range v.lasting.records {
 		switch entry := r.entry.(type) {
 		case Database:
 			known = append(known, entry.Name)

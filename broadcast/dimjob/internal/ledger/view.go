@@ -1,11 +1,12 @@
 package ledger
 
 import (
-	"cmp"
 	"encoding/json"
 	"errors"
+	"maps"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/dimflow/dimflow/cdc"
 	"github.com/dimflow/dimflow/internal/store/ledgertable"
@@ -16,10 +17,22 @@ type View struct {
 	// Identity is the store's, or "" if it has no ledger.
 	Identity string
 
-	lasting, volatile map[string]record
+	lasting, volatile section
 
 	// revised says that the revision is this process's own, and may have replaced one that it never saw.
 	revised bool
+}
+
+// section is the records of one kind of lifetime. Views share it until one of them changes.
+type section struct {
+	records map[string]record
+	ids     func() []string // sorted at the first call, by when records must be final
+}
+
+func newSection(from map[string]record) section {
+	records := make(map[string]record, len(from)+1)
+	maps.Copy(records, from)
+	return section{records, sync.OnceValue(func() []string { return slices.Sorted(maps.Keys(records)) })}
 }
 
 type record struct {
@@ -34,9 +47,9 @@ func newRecord(entry Entry) record {
 
 func (v *View) holder(id string) map[string]record {
 	if id < firstVolatile {
-		return v.lasting
+		return v.lasting.records
 	}
-	return v.volatile
+	return v.volatile.records
 }
 
 // take adds a row. It passes over the kinds of later releases.
@@ -61,7 +74,7 @@ func (v *View) take(id, text string, old *View) (err error) {
 }
 
 // Revision is text that changes with the rules, the feeders and the databases.
-func (v *View) Revision() string { return v.volatile[revision{}.id()].text }
+func (v *View) Revision() string { return v.volatile.records[revision{}.id()].text }
 
 // Get returns the entry that has like's ID.
 func Get[T Entry](v *View, like T) (T, bool) {
@@ -69,19 +82,23 @@ func Get[T Entry](v *View, like T) (T, bool) {
 	return entry, found
 }
 
-func all[T Entry](records map[string]record, match func(T) bool) (entries []T) {
-	for _, r := range records {
-		if entry, is := r.entry.(T); is && match(entry) {
+// all returns the entries that match, of those whose IDs have a prefix, in the order of their IDs.
+func all[T Entry](s section, prefix string, match func(T) bool) (entries []T) {
+	if len(s.records) == 0 {
+		return nil
+	}
+	ids := s.ids()
+	for i, _ := slices.BinarySearch(ids, prefix); i < len(ids) && strings.HasPrefix(ids[i], prefix); i++ {
+		if entry, is := s.records[ids[i]].entry.(T); is && match(entry) {
 			entries = append(entries, entry)
 		}
 	}
-	slices.SortFunc(entries, func(a, b T) int { return cmp.Compare(a.id(), b.id()) })
 	return entries
 }
 
 // Rules returns a dimension's rules, retired ones too, or with "" all.
 func (v *View) Rules(dimension string) []Rule {
-	return all(v.lasting, func(r Rule) bool { return dimension == "" || r.SinkTable == dimension })
+	return all(v.lasting, "rule/"+dimension, func(r Rule) bool { return dimension == "" || r.SinkTable == dimension })
 }
 
 // IsAdopted reports whether a dimension may hold rows of feeders that the ledger does not know.
@@ -92,18 +109,18 @@ func (v *View) IsAdopted(dimension string) bool {
 
 // Feeders returns the tables that feed a dimension by a rule in force, or with "" any.
 func (v *View) Feeders(dimension string) []Feeder {
-	return all(v.lasting, func(f Feeder) bool {
+	return all(v.lasting, "feeder/"+dimension, func(f Feeder) bool {
 		if dimension != "" && f.Dimension != dimension {
 			return false
 		}
-		rule, _ := v.lasting["rule/"+f.Dimension+"/"+f.Rule].entry.(Rule)
+		rule, _ := v.lasting.records["rule/"+f.Dimension+"/"+f.Rule].entry.(Rule)
 		return !rule.Retired
 	})
 }
 
 // Databases returns the names that a job's stream has shown.
 func (v *View) Databases(job string) (names []string) {
-	for _, d := range all(v.lasting, func(d Database) bool { return d.Job == job }) {
+	for _, d := range all(v.lasting, "database/", func(d Database) bool { return d.Job == job }) {
 		names = append(names, d.Name)
 	}
 	return names
@@ -111,12 +128,12 @@ func (v *View) Databases(job string) (names []string) {
 
 // Debts returns a dimension's debts, or with "" all.
 func (v *View) Debts(dimension string) []Debt {
-	return all(v.volatile, func(d Debt) bool { return dimension == "" || d.Dimension == dimension })
+	return all(v.volatile, "~debt/", func(d Debt) bool { return dimension == "" || d.Dimension == dimension })
 }
 
 // Positions returns the entries of every job's instances, past and present.
 func (v *View) Positions() []Position {
-	return all(v.volatile, func(Position) bool { return true })
+	return all(v.volatile, "~position/", func(Position) bool { return true })
 }
 
 // Parts returns the latest that is known of each part of a claim's stream, whoever has it.

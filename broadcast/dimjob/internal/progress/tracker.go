@@ -310,8 +310,9 @@ func (t *Tracker) Observe(v *ledger.View, now, rulesCurrentAt time.Time) {
 		currentAt = now
 	}
 	seen, passed := map[string]time.Time{}, map[string]bool{}
-	t.freshness.producer.excuse(v.Debts(""))
-	for _, d := range v.Debts("") {
+	debts := v.Debts("")
+	t.freshness.producer.excuse(debts)
+	for _, d := range debts {
 		at, known := t.seen[d.ID]
 		if !known {
 			at = now.Add(d.Wait)
