@@ -10,7 +10,7 @@ import (
 	"github.com/dimflow/dimflow/cdc/mysqlcdc/internal/binlog"
 )
 
-// gatherTime is the longest that changes wait for others, behind a backlog that is filtered out.
+// gatherTime is the longest that changes wait for others: behind a backlog that is filtered out, or a chunk that is being read.
 const gatherTime = 50 * time.Millisecond
 
 // loop carries what the goroutines read to the parts that decide, and their orders back.
@@ -99,8 +99,8 @@ func (l *loop) close() {
 // next returns a batch, unless ctx ends before there is a change. With an error
 // it returns the changes that came before that.
 func (l *loop) next(ctx context.Context) (cdc.Batch, error) {
-	out := &l.out
-	for since := time.Now(); ; {
+	out, began := &l.out, time.Now()
+	for since := began; ; {
 		if len(out.Changes) == 0 {
 			if err := ctx.Err(); err != nil {
 				return cdc.Batch{}, err
@@ -112,6 +112,11 @@ func (l *loop) next(ctx context.Context) (cdc.Batch, error) {
 		switch {
 		case err != nil:
 			return l.take(false), err
+		case !busy && out.promised && !hasNews && !out.isFull() && len(l.snapshots.chunks) > 0 && time.Since(began) < gatherTime:
+			// To say that the backlog has ended would make the reader flush, for the sake of a moment.
+			soon, cancel := context.WithDeadline(ctx, began.Add(gatherTime))
+			l.wait(soon)
+			cancel()
 		case out.isFull(), hasNews && (!busy || len(out.Changes) == 0 || time.Since(since) >= gatherTime),
 			!busy && out.promised, out.moved && !hasNews && since.Sub(l.status.publishedAt) >= pollInterval:
 			return l.take(l.hasBacklog()), nil

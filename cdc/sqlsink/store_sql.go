@@ -79,8 +79,8 @@ type multiRow struct {
 	// in which to prepare a long statement costs more than to run a short one often.
 	singly int
 
-	// givesWay, if not nil, is asked after each statement whether to stop at so many rows.
-	givesWay func(sent int) bool
+	// givesWay, if not nil, is asked after each statement whether to stop there.
+	givesWay func() bool
 
 	insert     string                       // the verb
 	onConflict func(op *sqlstore.Op) string // the clause that makes it an upsert
@@ -91,7 +91,7 @@ type multiRow struct {
 func (m multiRow) write(ctx context.Context, conn *sql.Conn, writes []sqlstore.Write) (sent int, err error) {
 	goOn := func(made int) bool {
 		sent += made
-		return m.givesWay == nil || !m.givesWay(sent)
+		return m.givesWay == nil || !m.givesWay()
 	}
 	err = conn.Raw(func(driverConn any) error {
 		for run := range sqlstore.Runs(writes) {
