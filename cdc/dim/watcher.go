@@ -25,6 +25,9 @@ type Sighting struct {
 	// Bookmark returns the place after these changes. Call it only during report.
 	Bookmark func() ([]byte, error)
 
+	// Hurry, if not nil, asks for a later CurrentAt now. Any goroutine may call it, at any time.
+	Hurry func()
+
 	// Latest has, in the log's order, the last row change of each wanted table that
 	// has changed. Each has only its table's names, a Time and a Binlog.XID.
 	Latest []cdc.Change

@@ -73,7 +73,7 @@ func (w *watch) open(ctx context.Context, bookmark []byte) (source *Source, err 
 
 // follow reports what a source sees, until something fails.
 func (w *watch) follow(ctx context.Context, source *Source) (err error) {
-	sighting := dim.Sighting{Bookmark: func() ([]byte, error) {
+	sighting := dim.Sighting{Hurry: source.reader.ends.hurry, Bookmark: func() ([]byte, error) {
 		source.checkpoints.commitStream(source.reader.stream.resumePoint)
 		return source.checkpoints.marshal()
 	}}

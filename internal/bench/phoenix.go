@@ -69,6 +69,9 @@ func (r *rig) dropDimension(ctx context.Context, schema string) error {
 		return err
 	}
 	_, err := r.phoenixDB.ExecContext(ctx, "DROP TABLE IF EXISTS "+schema+"."+userDimension)
+	if err == nil { // Each run is a new job, which would otherwise wait for the readers of the last.
+		_, err = r.phoenixDB.ExecContext(ctx, "DROP TABLE IF EXISTS "+schema+".DIMFLOW_LEDGER")
+	}
 	return err
 }
 

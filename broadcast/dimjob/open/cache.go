@@ -55,7 +55,8 @@ func (o *Opener) redis(ctx context.Context, address string) (client rueidis.Clie
 		return nil, invalid("cache", " must be redis://user:password@host:6379/0, or rediss:// for TLS, with the password percent-encoded")
 	}
 	option.DisableCache = true
-	option.Sentinel.TopologyRefreshInterval = 5 * time.Second // Sentinel's word of a failover can be missed.
+	option.ReadBufferEachConn, option.WriteBufferEachConn = 64<<10, 64<<10 // The default is a MiB for each connection.
+	option.Sentinel.TopologyRefreshInterval = 5 * time.Second              // Sentinel's word of a failover can be missed.
 	err = o.reach(ctx, "Redis", func() (err error) {
 		client, err = rueidis.NewClient(option)
 		reply, _ := rueidis.IsRedisErr(err)

@@ -79,7 +79,7 @@ func (p *piece) decode(decoder cdc.Decoder) {
 func (p *piece) decodeRecord(decoder cdc.Decoder, i int) *result {
 	r := &p.results[i]
 	if r.from = len(p.changes); p.records[i].isMessage() {
-		p.changes, r.err = p.copies.decode(decoder, p.changes, &p.records[i], p.selection.Tables)
+		p.changes, r.err = p.copies.decode(decoder, p.changes, &p.records[i], &p.needs)
 	}
 	r.to = len(p.changes)
 	return r
@@ -212,13 +212,16 @@ const blockSize = 32 << 10
 type copier struct{ block []byte }
 
 // decode appends a record's changes to dst, each with its position and that copy.
-func (c *copier) decode(decoder cdc.Decoder, dst []cdc.Change, record *Record, tables cdc.TableFilter) ([]cdc.Change, error) {
-	changes, err := decoder.Decode(dst, record.Text, tables)
+func (c *copier) decode(decoder cdc.Decoder, dst []cdc.Change, record *Record, n *needs) ([]cdc.Change, error) {
+	changes, err := decoder.Decode(dst, record.Text, n.selection.Tables)
 	if err != nil {
 		return dst, err
 	}
 	if added := changes[len(dst):]; len(added) > 0 {
-		text := c.copy(record.Text)
+		text := slices.Clip(record.Text)
+		if n.policy == nil { // A reader with a policy copies the few records that it keeps.
+			text = c.copy(text)
+		}
 		for i := range added {
 			added[i].Position, added[i].Record = record.At, text
 		}

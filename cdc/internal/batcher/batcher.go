@@ -105,7 +105,7 @@ func (b *Batcher) Begin(ctx context.Context, source cdc.Source) {
 }
 
 // Merge has the batches leave out updates under a policy, which may be nil. The source's
-// queue must be all due, and must lose records only by whole partitions.
+// queue must be all due, must lose records only by whole partitions, and must never reuse a text's memory.
 func (b *Batcher) Merge(policy *merging.Policy) {
 	if policy != b.policy {
 		b.ahead.drop()
@@ -150,7 +150,7 @@ func (b *Batcher) add(record *Record) (done bool) {
 			b.replaced[ready.replaced]++
 		}
 	default:
-		added, err = b.copies.decode(b.decoder, b.decoded, record, b.selection.Tables)
+		added, err = b.copies.decode(b.decoder, b.decoded, record, &b.needs)
 		b.decoded = added[:0]
 		defer clear(added)
 	}

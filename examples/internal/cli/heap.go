@@ -8,7 +8,7 @@ import (
 )
 
 // heapRoom is how large the heap may grow between collections, while little of it is live.
-const heapRoom = 36 << 20
+const heapRoom = 44 << 20
 
 // steerHeap sets the collector's pace anew after each collection, unless GOGC
 // is set. A stream keeps a few MiB alive and allocates that every few

@@ -11,7 +11,8 @@ import (
 	"github.com/dimflow/dimflow/cdc"
 )
 
-// Policy says which updates a reader can do without.
+// Policy says which updates a reader can do without. Such a reader must not keep a change's
+// Record past the batch, as that then holds the memory of a whole fetch.
 type Policy struct {
 	// Source is the one that the reader calls. Any other is behind a wrapper, which
 	// may need every change, or may drop the later update.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql/driver"
 	"errors"
+	"slices"
 
 	"google.golang.org/protobuf/encoding/protowire"
 )
@@ -96,6 +97,9 @@ func (s *stmt) addToBatch(ctx context.Context, args []driver.NamedValue) (err er
 	}
 	if s.rows == 0 {
 		s.batch = s.conn.request().Number(2, s.id)
+	}
+	if cap(s.batch)-len(s.batch) < 2*len(s.scratch) {
+		s.batch = slices.Grow(s.batch, len(s.batch)) // By append's small steps it would be copied five times over.
 	}
 	s.batch, s.batchCtx = s.batch.Bytes(3, s.scratch), ctx
 	s.rows++

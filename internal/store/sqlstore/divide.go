@@ -2,8 +2,8 @@ package sqlstore
 
 // Work is counted in rows.
 const (
-	statementWork = 25  // what the round trips of one more statement cost
-	writerWork    = 250 // the least that is worth a writer of its own
+	statementWork = 25   // what the round trips of one more statement cost
+	writerWork    = 1000 // the least that is worth a writer of its own, whose connection costs as much as 200
 )
 
 // divide cuts writes into commits of equal work, within the configured bounds,

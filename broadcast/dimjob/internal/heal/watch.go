@@ -27,6 +27,7 @@ type watch struct {
 
 	currentAt atomic.Pointer[time.Time] // nil before the first sighting
 	blind     atomic.Bool
+	hurry     atomic.Pointer[func()]
 }
 
 func newWatch(t *term) *watch {
@@ -74,7 +75,10 @@ func (w *watch) await(ctx context.Context, at time.Time) {
 		if current := w.currentAt.Load(); current != nil && !current.Before(at) {
 			return
 		}
-		_ = pause.For(ctx, 20*time.Millisecond)
+		if hurry := w.hurry.Swap(nil); hurry != nil {
+			(*hurry)()
+		}
+		_ = pause.For(ctx, 5*time.Millisecond)
 	}
 }
 
@@ -121,6 +125,9 @@ func (w *watch) record(ctx context.Context, s dim.Sighting) error {
 	}
 	if last := w.currentAt.Load(); last == nil || s.CurrentAt.After(*last) {
 		w.currentAt.Store(&s.CurrentAt)
+	}
+	if s.Hurry != nil {
+		w.hurry.Store(&s.Hurry)
 	}
 	w.blind.Store(false)
 	w.update(func(s *Status) { s.Unwatched = nil })

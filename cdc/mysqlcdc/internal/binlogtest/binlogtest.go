@@ -34,9 +34,18 @@ func Open(t testing.TB, address *url.URL) *Session {
 		require.NoError(t, s.UseDB(address.Path[1:]))
 	}
 	var err error
-	s.Server, err = mysqlschema.Describe(s.Conn)
+	s.Server, err = mysqlschema.Describe(s)
 	require.NoError(t, err)
 	return s
+}
+
+// Query makes the session a [mysqlschema.Querier].
+func (s *Session) Query(query string, visit func(packet []byte) error) error {
+	result, err := s.Execute(query)
+	for i := 0; err == nil && result.HasResultset() && i < len(result.RowDatas); i++ {
+		err = visit(result.RowDatas[i])
+	}
+	return err
 }
 
 func (s *Session) connect() *client.Conn {

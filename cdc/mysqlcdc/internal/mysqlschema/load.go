@@ -63,7 +63,7 @@ type loader struct {
 func (s *Server) loadTables(q Querier, only Name) ([]*Table, error) {
 	l := loader{server: s, only: only, drafts: map[string]*draft{}}
 	if !s.MariaDB && s.Version >= 80030 {
-		if _, err := q.Execute("SET SESSION show_gipk_in_create_table_and_information_schema = ON"); err != nil {
+		if err := q.Query("SET SESSION show_gipk_in_create_table_and_information_schema = ON", nil); err != nil {
 			return nil, fmt.Errorf("show generated primary keys: %w", err)
 		}
 	}

@@ -10,9 +10,10 @@ import (
 	"github.com/dimflow/dimflow/cdc/mysqlcdc/internal/mysqlcharset"
 )
 
-// Querier is a connection in utf8mb4, such as go-mysql's *client.Conn.
+// Querier is a connection in utf8mb4.
 type Querier interface {
-	Execute(query string, args ...any) (*mysql.Result, error)
+	// Query calls visit with each row's packet as it comes, so a server of many tables costs no memory for the result.
+	Query(query string, visit func(packet []byte) error) error
 }
 
 // Server is what decides how a server reads DDL. It is immutable.
@@ -101,23 +102,15 @@ type (
 
 // eachRow runs a query. The row is reused, and its strings may be kept.
 func eachRow(q Querier, query string, each func(row) error) error {
-	result, err := q.Execute(query)
-	if err != nil {
-		return err
-	}
-	defer result.Close()
-	r := make(row, len(result.Fields))
-	for _, data := range result.RowDatas {
-		for i := range r {
-			text, null, n, err := mysql.LengthEncodedString(data)
+	var r row
+	return q.Query(query, func(packet []byte) error {
+		for r = r[:0]; len(packet) > 0; {
+			text, null, n, err := mysql.LengthEncodedString(packet)
 			if err != nil {
 				return err
 			}
-			r[i], data = cell{string(text), null}, data[n:]
+			r, packet = append(r, cell{string(text), null}), packet[n:]
 		}
-		if err := each(r); err != nil {
-			return err
-		}
-	}
-	return nil
+		return each(r)
+	})
 }

@@ -21,7 +21,7 @@ type Stamp struct {
 // LoadStamps reads the stamps of a table, or of all in a database, by the tables' names.
 func (s *Server) LoadStamps(q Querier, only Name) (map[string]Stamp, error) {
 	if !s.MariaDB && s.Version >= 80003 {
-		if _, err := q.Execute("SET SESSION information_schema_stats_expiry = 0"); err != nil {
+		if err := q.Query("SET SESSION information_schema_stats_expiry = 0", nil); err != nil {
 			return nil, fmt.Errorf("ask for fresh statistics: %w", err)
 		}
 	}
