@@ -66,18 +66,20 @@ var envelopeNames = []string{
 
 // The labels of the fields that Maxwell prints by default.
 var (
-	databaseLabel, tableLabel = jsontext.NewLabel("database", true), jsontext.NewLabel("table", false)
-	typeLabel, tsLabel        = jsontext.NewLabel("type", false), jsontext.NewLabel("ts", false)
-	xidLabel, xoffsetLabel    = jsontext.NewLabel("xid", false), jsontext.NewLabel("xoffset", false)
-	commitLabel               = jsontext.NewLabel("commit", false)
+	headLabels = [...]jsontext.Label{
+		jsontext.NewLabel("database", true), jsontext.NewLabel("table", false), jsontext.NewLabel("type", false),
+		jsontext.NewLabel("ts", false), jsontext.NewLabel("xid", false),
+	}
+	xoffsetLabel, commitLabel = jsontext.NewLabel("xoffset", false), jsontext.NewLabel("commit", false)
 	dataLabel, oldLabel       = jsontext.NewLabel("data", false), jsontext.NewLabel("old", false)
 )
 
 // read expects Maxwell's own order, which is quicker than to read the names, and takes any.
 func (e *envelope) read(r *jsonrow.Reader, message []byte) {
 	field := r.Parse(message)
-	e.database, e.table, e.kind, e.ts = field.Take(&databaseLabel), field.Take(&tableLabel), field.Take(&typeLabel), field.Take(&tsLabel)
-	e.xid = field.Take(&xidLabel)
+	var head [len(headLabels)]jsontext.Value
+	field.TakeEach(head[:], headLabels[:])
+	e.database, e.table, e.kind, e.ts, e.xid = head[0], head[1], head[2], head[3], head[4]
 	if e.xoffset = field.Take(&xoffsetLabel); e.xoffset.Kind == jsontext.Missing {
 		e.commit = field.Take(&commitLabel)
 	}

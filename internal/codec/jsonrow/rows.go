@@ -113,9 +113,16 @@ func (r *Reader) read(in *Images) *layout {
 
 // place finds the columns of r.other in a layout, and reports whether that has them all.
 func (r *Reader) place(l *layout) bool {
+	columns, next := l.table.Columns, 0
 	for i := range r.other {
-		f, found := &r.other[i], false
-		if f.column, found = l.index[string(f.name)]; !found {
+		f, found := &r.other[i], true
+		for next < len(columns) && columns[next].Name != string(f.name) { // They are mostly in order.
+			next++
+		}
+		if f.column = next; next == len(columns) {
+			f.column, found = l.index[string(f.name)]
+		}
+		if !found {
 			return false
 		}
 	}

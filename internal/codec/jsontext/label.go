@@ -1,15 +1,18 @@
 package jsontext
 
-import "encoding/binary"
+import (
+	"encoding/binary"
+	"slices"
+)
 
 // Label is the text that a compact object has before a member's value, such as
 // ,"name": . To expect a name is quicker than to read it. The zero Label is never found.
 type Label struct {
-	words, masks [2]uint64 // the text's first bytes
+	words, masks [3]uint64 // the text's first bytes
 	text         string
 }
 
-const labelWords = 16 // bytes
+const labelWords = 24 // bytes
 
 // NewLabel returns the label of an object's first member, or of a later one.
 func NewLabel(name string, first bool) Label {
@@ -36,7 +39,12 @@ func (l *Label) isAt(data []byte, i int) bool {
 	if data = data[i:]; len(data) < labelWords || len(l.text) > labelWords {
 		return string(data[:len(l.text)]) == l.text
 	}
-	return (binary.LittleEndian.Uint64(data)^l.words[0])&l.masks[0]|(binary.LittleEndian.Uint64(data[8:])^l.words[1])&l.masks[1] == 0
+	return l.starts((*[labelWords]byte)(data))
+}
+
+func (l *Label) starts(data *[labelWords]byte) bool {
+	return (binary.LittleEndian.Uint64(data[:])^l.words[0])&l.masks[0]|(binary.LittleEndian.Uint64(data[8:])^l.words[1])&l.masks[1]|
+		(binary.LittleEndian.Uint64(data[16:])^l.words[2])&l.masks[2] == 0
 }
 
 // Take moves on only if the next member has this label. It returns that member's
@@ -50,6 +58,19 @@ func (c *Cursor) Take(label *Label) Value {
 	end, kind, escaped := p.value(p.data, start, p.data[start], 1)
 	c.Value, c.at = Value{int32(start), int32(end), kind, escaped}, end
 	return c.Value
+}
+
+// TakeEach is Take for each label in turn, with the results in values.
+func (c *Cursor) TakeEach(values []Value, labels []Label) {
+	read := 0
+	if c.parser.err == nil && c.closer != 0 {
+		if read, c.at = plainLabelled(values, c.parser.data, c.at, labels); read > 0 {
+			c.Value = values[read-1]
+		}
+	}
+	for ; read < len(labels); read++ {
+		values[read] = c.Take(&labels[read])
+	}
 }
 
 // TakeLabelled is Take for an object whose members have just these labels, in this
@@ -81,19 +102,19 @@ func (p *Parser) Labelled(dst []Value, object Value, labels []Label) (_ []Value,
 // that, or -1 if it is malformed or not an object with these labels.
 func (p *Parser) labelled(dst []Value, i int, labels []Label) (_ []Value, end int) {
 	data := p.data
-	for n := range labels {
-		label := &labels[n]
-		if !label.isAt(data, i) {
+	dst = slices.Grow(dst, len(labels))
+	for n := 0; n < len(labels); n++ {
+		var read int
+		read, i = plainLabelled(dst[len(dst):cap(dst)], data, i, labels[n:])
+		if dst, n = dst[:len(dst)+read], n+read; n == len(labels) {
+			break
+		}
+		if !labels[n].isAt(data, i) {
 			return dst, -1
 		}
-		start := i + len(label.text)
-		v := Value{start: int32(start), Kind: String}
-		if i = len(data); data[start] == '"' {
-			i = plainEnd(data, start+1)
-		}
-		if i < len(data) && data[i] == '"' { // A plain string saves two calls.
-			i++
-		} else if i, v.Kind, v.escaped = p.value(data, start, data[start], 2); i < 0 {
+		start := i + len(labels[n].text)
+		v := Value{start: int32(start)}
+		if i, v.Kind, v.escaped = p.value(data, start, data[start], 2); i < 0 {
 			return dst, -1
 		}
 		v.end = int32(i)
@@ -103,4 +124,40 @@ func (p *Parser) labelled(dst []Value, i int, labels []Label) (_ []Value, end in
 		return dst, -1
 	}
 	return dst, i + 1
+}
+
+// plainLabelled reads the commonest members with no call: a plain string, a natural number, a
+// decimal or null, after a short label. It returns how many, and the index after them.
+func plainLabelled(dst []Value, data []byte, i int, labels []Label) (read, end int) {
+	for ; read < len(labels) && i+labelWords+len("null") <= len(data); read++ {
+		label := &labels[read]
+		if uint(len(label.text)-1) >= labelWords || !label.starts((*[labelWords]byte)(data[i:])) {
+			break
+		}
+		start := i + len(label.text)
+		at, kind := start+1, String
+		switch first := data[start]; {
+		case first == '"':
+			if at = plainEnd(data, at); at == len(data) || data[at] != '"' {
+				return read, i
+			}
+			at++
+		case first-'0' <= 9:
+			if kind = Integer; first != '0' {
+				at = digits(data, at)
+			}
+			if at+1 < len(data) && data[at] == '.' && data[at+1]-'0' <= 9 {
+				at, kind = digits(data, at+2), Decimal
+			}
+			if at == len(data) || data[at] != ',' && data[at] != '}' {
+				return read, i
+			}
+		case string(data[start:start+len("null")]) == "null":
+			at, kind = start+len("null"), Null
+		default:
+			return read, i
+		}
+		dst[read], i = Value{start: int32(start), end: int32(at), Kind: kind}, at
+	}
+	return read, i
 }

@@ -46,6 +46,8 @@ func For(ctx context.Context, source cdc.Source) *Policy {
 type Window struct {
 	policy   *Policy
 	keys     map[*cdc.Table][]int
+	last     *cdc.Table
+	lastKey  []int
 	seed     maphash.Seed
 	later    map[uint64]update // by the key's hash
 	text     []byte            // of those keys
@@ -62,7 +64,7 @@ func (w *Window) Open(policy *Policy) {
 	if w.keys == nil {
 		w.keys, w.later, w.seed = map[*cdc.Table][]int{}, map[uint64]update{}, maphash.MakeSeed()
 	}
-	w.policy = policy
+	w.policy, w.last = policy, nil
 	clear(w.keys)
 	w.Divide()
 }
@@ -75,11 +77,15 @@ func (w *Window) Divide() {
 
 // Key returns [Policy.Key] of a layout.
 func (w *Window) Key(table *cdc.Table) []int {
+	if table == w.last {
+		return w.lastKey
+	}
 	key, known := w.keys[table]
 	if !known {
 		key = w.policy.Key(table)
 		w.keys[table] = key
 	}
+	w.last, w.lastKey = table, key
 	return key
 }
 

@@ -100,7 +100,12 @@ func (p *payer) holdBack(debts []ledger.Debt, d time.Duration) {
 func (p *payer) payDimension(ctx context.Context, name string, debts []ledger.Debt) error {
 	router := p.Router()
 	reach, _ := p.reach(ctx, false)
-	if err := p.write(ctx, ledger.Edit{Put: reach.Enroll(p.Ledger.View(), router, feedersOf(router, name, reach.Tables))}); err != nil {
+	sources := feedersOf(router, name, reach.Tables)
+	if len(sources) == 0 {
+		p.holdBack(debts, surveyInterval)
+		return nil
+	}
+	if err := p.write(ctx, ledger.Edit{Put: reach.Enroll(p.Ledger.View(), router, sources)}); err != nil {
 		return err
 	}
 	feeders := p.Ledger.View().Feeders(name)
