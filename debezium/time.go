@@ -1,6 +1,7 @@
 package debezium
 
 import (
+	"encoding/binary"
 	"strconv"
 	"strings"
 	"time"
@@ -29,12 +30,26 @@ func number(digits string) int {
 	return n
 }
 
+func pair(text string) (_ int, ok bool) {
+	tens, units := text[0]-'0', text[1]-'0'
+	return int(tens)*10 + int(units), max(tens, units) <= 9
+}
+
+// threePairs reads text such as 15:04:05 as one word, whatever its separators.
+func threePairs(text string) (first, second, third int, ok bool) {
+	const ones, digitsOnly = 0x0101010101010101, 0xFFFF00FFFF00FFFF
+	digits := (binary.LittleEndian.Uint64([]byte(text[:8])) ^ ones*'0') & digitsOnly
+	pairs := digits*10 + digits>>8
+	return int(uint8(pairs)), int(uint8(pairs >> 24)), int(uint8(pairs >> 48)), (digits|(digits+ones*(0x80-10)))&(ones*0x80) == 0
+}
+
 // parseClock reads H:MM:SS, with any hours and up to six digits of fraction.
 func parseClock(text string) (micros int64, ok bool) {
-	colon := len("15")
-	if len(text) <= colon || text[colon] != ':' {
-		colon = strings.IndexByte(text, ':')
+	if len(text) == len(time.TimeOnly) && text[2] == ':' {
+		hours, minutes, seconds, ok := threePairs(text)
+		return int64(hours*3600+minutes*60+seconds) * microsPerSecond, ok
 	}
+	colon := strings.IndexByte(text, ':')
 	if colon < 0 || len(text) < colon+len(":04:05") {
 		return 0, false
 	}
@@ -57,11 +72,12 @@ func parseDate(text string) (micros int64, inCalendar, ok bool) {
 	if len(text) < len(time.DateOnly) {
 		return 0, false, false
 	}
-	year, month, day := number(text[:4]), number(text[5:7]), number(text[8:10])
-	if ok = true; len(text) > len(time.DateOnly) {
+	century, centuryOK := pair(text[:2])
+	year, month, day, ok := threePairs(text[2:10])
+	if year, ok = year+100*century, ok && centuryOK; ok && len(text) > len(time.DateOnly) {
 		micros, ok = parseClock(text[len(time.DateOnly)+1:])
 	}
-	if ok = ok && year|month|day >= 0; month < 1 || month > 12 || day < 1 {
+	if !ok || month < 1 || month > 12 || day < 1 {
 		return micros, false, ok
 	}
 	days := daysTo(year, month) + day - 1

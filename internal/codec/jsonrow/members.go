@@ -30,19 +30,35 @@ type Members struct {
 }
 
 type member struct {
-	start         [packed.Stride]byte // the label, and a quote
-	length        uint8               // of the label
-	kinds, quoted Kinds               // those that can be copied, and of them the strings
+	start  [packed.Stride]byte // the label, and a quote
+	length uint8               // of the label
+	forms  [16]form            // by kind
 }
+
+// form is how a value is printed. Less one, it is the quotes on either side.
+type form uint8
+
+const (
+	notCopied form = iota
+	asIs
+	inQuotes
+)
+
+// reach is how far a member's copy may write: a label, and a value of two strides.
+const reach = 4 * packed.Stride
 
 // Add appends a column. A value of a kind in bare is printed as its text, or as null, and one
 // of a kind in quoted as a string.
 func (m *Members) Add(label string, bare, quoted Kinds) {
 	var c member
-	if len(label) < len(c.start) {
-		c = member{length: uint8(len(label)), kinds: bare | quoted, quoted: quoted}
-		copy(c.start[:], label+`"`)
+	for kind := 0; kind < len(c.forms) && len(label) < len(c.start); kind++ {
+		if c.length = uint8(len(label)); bare>>kind&1 != 0 {
+			c.forms[kind] = asIs
+		} else if quoted>>kind&1 != 0 {
+			c.forms[kind] = inQuotes
+		}
 	}
+	copy(c.start[:], label+`"`)
 	m.columns, m.room = append(m.columns, c), m.room+int(c.length)+len("null")
 }
 
@@ -58,39 +74,38 @@ func (m *Members) Append(dst []byte, row cdc.Row, other func(dst []byte, column 
 		if plainTo <= start {
 			plainTo = start + jsontext.JavaPlainPrefix(data[start:size])
 		}
-		dst = slices.Grow(dst, size-start+m.room+2*packed.Stride)
-		written, copied := copyMembers(dst[len(dst):cap(dst)], m.columns[i:], data[start:], data[size+i*packed.EntrySize:], start, plainTo)
-		if dst, i = dst[:len(dst)+written], i+copied; i < len(m.columns) {
+		dst = slices.Grow(dst, size-start+m.room+reach)
+		end, left := copyMembers(dst[:cap(dst)], len(dst), m.columns[i:], data, start, plainTo)
+		if dst, i = dst[:end], len(m.columns)-left; left > 0 {
 			dst = other(dst, i)
-			_, start = packed.Entry(data[size+i*packed.EntrySize:])
+			_, start = packed.Entry(data, size+i*packed.EntrySize)
 		}
 	}
 	return dst
 }
 
-// copyMembers goes on until a value needs more than a copy. The first starts text, which is at start
-// in its row. It makes no call, and moves whole strides, which may pass the end of a label or a value.
-func copyMembers(out []byte, columns []member, text, index string, start, plainTo int) (written, copied int) {
-	for ; copied < len(columns); copied++ {
-		c := &columns[copied]
-		kind, end := packed.Entry(index[copied*packed.EntrySize:])
-		quotes, length := int(c.quoted>>(kind&15)&1), end-start
-		if c.kinds>>(kind&15)&1 == 0 || end*quotes > plainTo || length+packed.Stride > len(text) {
+// copyMembers writes a row's last columns from out[at] on, until a value is long or passes plainTo. It
+// returns where it stopped, and how many are left. It moves whole strides, and so needs no call.
+func copyMembers(out []byte, at int, columns []member, data string, start, plainTo int) (_, left int) {
+	plainTo = min(plainTo, len(data)-packed.Stride)
+	for ; len(columns) > 0; columns = columns[1:] {
+		c := &columns[0]
+		kind, end := packed.Entry(data, len(data)-len(columns)*packed.EntrySize)
+		form, length := c.forms[kind&15], end-start
+		if form == notCopied || end > plainTo || length > 2*packed.Stride {
 			break
 		}
-		*(*[packed.Stride]byte)(out[written:]) = c.start
-		written += int(c.length) + quotes
-		to := out[written:]
-		packed.CopyStride(to, text)
-		for at := packed.Stride; at < length; at += packed.Stride {
-			packed.CopyStride(to[at:], text[at:])
+		to, quotes := (*[reach]byte)(out[at:at+reach]), int(form-asIs)&1
+		*(*[packed.Stride]byte)(to[:]) = c.start
+		n := int(c.length)%packed.Stride + quotes
+		packed.CopyStride((*[packed.Stride]byte)(to[n:]), data, start)
+		if length > packed.Stride {
+			packed.CopyStride((*[packed.Stride]byte)(to[n+packed.Stride:]), data, start+packed.Stride)
+		} else if cdc.Kind(kind) == cdc.KindNull {
+			*(*[4]byte)(to[n:]), length = [4]byte{'n', 'u', 'l', 'l'}, 4
 		}
-		if cdc.Kind(kind) == cdc.KindNull {
-			written += copy(to[:4], "null")
-			continue
-		}
-		to[length] = '"'
-		written, text, start = written+length+quotes, text[length:], end
+		to[uint(n+length)%reach] = '"'
+		at, start = at+n+length+quotes, end
 	}
-	return written, copied
+	return at, len(columns)
 }

@@ -76,16 +76,16 @@ func appendString(dst []byte, s string, pairs uint64) []byte {
 }
 
 // JavaPlainPrefix returns the length of a start of s in which [AppendJavaString] escapes nothing.
-// It may be short by up to seven bytes.
+// It may be short by up to eight bytes.
 func JavaPlainPrefix(s string) int {
-	i := 0
-	for i+8 <= len(s) && isPlain(load(s[i:i+8]), tops) {
-		i += 8
+	rest := s
+	for len(rest) > 8 && isPlain(load(rest), tops) {
+		rest = rest[8:]
 	}
-	if i > 0 && i+8 > len(s) && isPlain(load(s[len(s)-8:]), tops) {
+	if len(rest) <= 8 && len(s) >= 8 && isPlain(load(s[len(s)-8:]), tops) {
 		return len(s)
 	}
-	return i
+	return len(s) - len(rest)
 }
 
 // longestQuick bounds the work that quote does in vain.

@@ -22,9 +22,9 @@ func (d Data) packed() string { return string(d) }
 // Of returns the data of a cdc.Row.
 func Of[Row interface{ packed() string }](row Row) string { return row.packed() }
 
-// Entry reads the first entry of an index.
-func Entry(index string) (kind uint8, end int) {
-	_ = index[3]
+// Entry reads the index entry at an offset in a row's data.
+func Entry(data string, at int) (kind uint8, end int) {
+	index := data[at : at+EntrySize]
 	entry := uint32(index[0]) | uint32(index[1])<<8 | uint32(index[2])<<16 | uint32(index[3])<<24
 	return uint8(entry >> OffsetBits), int(entry & OffsetMask)
 }
@@ -52,9 +52,9 @@ const Stride = 2 * half
 
 const half = 16 // the most that the compiler copies in one step
 
-// CopyStride copies the first Stride bytes of from.
-func CopyStride(to []byte, from string) {
-	_, _ = to[Stride-1], from[Stride-1]
+// CopyStride copies a Stride of bytes from an offset in a row's data.
+func CopyStride(to *[Stride]byte, data string, at int) {
+	from := data[at : at+Stride]
 	copy(to[:half], from[:half])
 	copy(to[half:Stride], from[half:Stride])
 }
