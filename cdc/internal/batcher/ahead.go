@@ -16,7 +16,7 @@ const (
 )
 
 // An update can be replaced only by one in its own piece, so pieces are wider while many
-// are. One in so many is wide in any case, to find that out.
+// are. Among updates, one in so many is wide in any case, to find that out.
 const (
 	wideFactor = 8
 	probeEvery = 32
@@ -178,12 +178,13 @@ func (l *lookahead) pass() (wide bool) {
 	if l.next++; l.next < len(p.records) {
 		return false
 	}
-	if wide = p.policy != nil && p.fills(2); 4*p.replaced >= len(p.records) {
+	wide, pays := p.policy != nil && p.fills(2), 4*p.replaced >= len(p.records)
+	if pays {
 		l.narrow = 0
-	} else if wide {
+	} else if wide || 4*p.window.Updates < len(p.records) {
 		l.narrow = probeEvery
 	}
-	if !wide || l.narrow == 0 { // Else each of the many narrow pieces would come to hold a wide one's memory.
+	if !wide || pays { // Else each of the many narrow pieces would come to hold a wide one's memory.
 		l.recycle(p)
 	}
 	l.pieces, l.next = slices.Delete(l.pieces, 0, 1), 0

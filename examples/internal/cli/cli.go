@@ -97,7 +97,7 @@ func (a *App) Main(args []string, run func(context.Context) error) {
 	case *onlyVersion:
 		fmt.Println(a.Flags.Name(), version())
 	default:
-		steerHeap()
+		boundHeap()
 		err = a.run(run)
 	}
 	if status := a.report(err); status != 0 {

@@ -44,6 +44,9 @@ func For(ctx context.Context, source cdc.Source) *Policy {
 
 // Window remembers the updates of a run of messages, which are decoded from last to first.
 type Window struct {
+	// Updates counts those of the run that could be replaced, whether or not they were.
+	Updates int
+
 	policy   *Policy
 	keys     map[*cdc.Table][]int
 	last     *cdc.Table
@@ -64,7 +67,7 @@ func (w *Window) Open(policy *Policy) {
 	if w.keys == nil {
 		w.keys, w.later, w.seed = map[*cdc.Table][]int{}, map[uint64]update{}, maphash.MakeSeed()
 	}
-	w.policy, w.last = policy, nil
+	w.policy, w.last, w.Updates = policy, nil, 0
 	clear(w.keys)
 	w.Divide()
 }
@@ -91,6 +94,7 @@ func (w *Window) Key(table *cdc.Table) []int {
 
 // IsReplaced reports whether a later update has this layout and key, and remembers this one if not.
 func (w *Window) IsReplaced(table *cdc.Table, key []byte) bool {
+	w.Updates++
 	hash := maphash.Bytes(w.seed, key) + maphash.Comparable(w.seed, table)
 	if u := w.later[hash]; u.table == table && bytes.Equal(w.text[u.from:u.to], key) {
 		w.replaced = table

@@ -12,6 +12,9 @@ const (
 	headerSize = 4
 	bufferSize = 256 << 10
 
+	// firstBufferSize serves a connection until it gets a long result. Most never do.
+	firstBufferSize = 16 << 10
+
 	// headSize is how much of a large packet Head returns.
 	headSize = 64
 )
@@ -116,10 +119,13 @@ func (p *Packets) refill(n int) error {
 			return err
 		}
 	}
+	unread := p.buffer[p.start:p.end]
 	if p.buffer == nil {
+		p.buffer = make([]byte, max(n, firstBufferSize))
+	} else if len(p.buffer) < bufferSize && (p.end == len(p.buffer) || n > len(p.buffer)) {
 		p.buffer = make([]byte, bufferSize)
 	}
-	p.start, p.end = 0, copy(p.buffer, p.buffer[p.start:p.end])
+	p.start, p.end = 0, copy(p.buffer, unread)
 	read, err := io.ReadAtLeast(p.source, p.buffer[p.end:], n-p.end)
 	p.end += read
 	if err != nil {
