@@ -17,6 +17,7 @@ type batcher struct {
 	memory   borrow.Lender[cdc.Change]
 	bytes    int
 	lastSize int
+	hasChunk bool // of a snapshot, so the next is worth a moment's wait
 	sealed   bool // it must go now, and be committed
 	moved    bool // the cursor has, since the last batch
 	promised bool // the last batch said More, so this one must not wait
@@ -46,6 +47,7 @@ func (b *batcher) addRows(read cdc.Change, rows []cdc.Row) {
 		read.Position.Offset++
 		b.add(&read)
 	}
+	b.hasChunk = true
 }
 
 func (b *batcher) isFull() bool {

@@ -243,7 +243,8 @@ func (l *loop) isOver() bool {
 
 func (l *loop) hasBacklog() bool {
 	return l.layouts.lookup == nil &&
-		(l.stream.canRead() || len(l.blocks()) > 0 || len(l.readers.reports) > 0 || l.snapshots.dueChunk(l.stream.cursor.Position) != nil)
+		(l.stream.canRead() || len(l.blocks()) > 0 || len(l.readers.reports) > 0 || l.snapshots.dueChunk(l.stream.cursor.Position) != nil ||
+			l.out.hasChunk && len(l.snapshots.chunks) > 0)
 }
 
 func (l *loop) take(backlog bool) cdc.Batch {
