@@ -167,7 +167,7 @@ func FuzzDecode(f *testing.F) {
 // A decoder that has met a table takes a shorter way through its messages.
 func TestADecoderThatKnowsTheTableJudgesAsANewOne(t *testing.T) {
 	const message = `{"database":"d","table":"t","type":"update","ts":1,"xid":2,"commit":true,"primary_key_columns":["id"],` +
-		`"data":{"id":-1.5,"a_rather_long_name":"李\n","b":null,"c":{"d":[true]},"e":"text"},"old":{"b":"x"}}`
+		`"data":{"id":-1.5,"a_name_too_long_for_a_word":"李\n","n":0,"m":10.50,"b":null,"c":{"d":[true]},"e":"text"},"old":{"b":"x"}}`
 	warm := newDecoder()
 	for i := range len(message) {
 		for _, text := range []string{"", " ", `"`, ",", "}", "{", "\\", "0", "x", "\xff", "\n", `,"b":1`} {

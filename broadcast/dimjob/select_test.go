@@ -266,9 +266,18 @@ func TestAStarThatHasTakenNoColumnTakesNoRenamedOne(t *testing.T) {
 		assert.Equal(t, "TEL=1*3 ID=1", r.rows("dim_t"))
 	}
 
+}
+
+func TestAMisspeltMaskBesideAStarStoresNoClearValue(t *testing.T) {
+	r, theRule := newRig(t), selecting("t", "", "*", "mask(phoen, 1, 1) AS tel")
+	r.add("edu.t", "insert", `{"id":1,"phone":"123"}`)
+	assert.ErrorContains(t, r.run(theRule), "lacks the masked column PHOEN")
+	assert.Empty(t, r.rows("dim_t"))
+
 	r = newRig(t)
+	r.Routing.AbsentIsNull = true
 	r.add("edu.t", "insert", `{"id":1,"name":"ann"}`)
-	require.NoError(t, r.run(theRule))
+	require.NoError(t, r.run(selecting("t", "", "*", "mask(phone, 1, 1) AS tel")))
 	assert.Equal(t, "ID=1 NAME=ann", r.rows("dim_t"), "a first row may leave out a NULL")
 }
 

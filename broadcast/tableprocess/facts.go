@@ -168,8 +168,7 @@ func newFactForm(fact FactRule, table *cdc.Table, routing Routing) *factForm {
 	if table.Complete {
 		f.unfit = rule.checkAgainst(table)
 	} else if name := s.lostMask(table, routing.AbsentIsNull); name != "" {
-		f.unfit = fmt.Errorf("the change lacks the masked column %s, which * may now take under another name: correct sink_columns; "+
-			"if the column is still there, set binlog_row_image=FULL or, if messages leave out NULLs, read absent as NULL", name)
+		f.unfit = errLostMask(name)
 	}
 	if s.where != nil {
 		f.filter = s.where.Bind(table, routing.HashKey)

@@ -119,7 +119,7 @@ func NewRouter(config RouterConfig) (*Router, error) {
 		}
 		feeders := r.Feeders(rule, config.Sources)
 		if d.Rules = append(d.Rules, rule); rule.HasStar() {
-			feeders = slices.DeleteFunc(feeders, func(t *cdc.Table) bool { return !d.learns(rule, t, config.Routing) })
+			feeders = slices.DeleteFunc(feeders, func(t *cdc.Table) bool { return rule.parsed().lostMask(t, config.AbsentIsNull) != "" })
 			d.Columns = union(rule.parsed().names(feeders...), d.Columns)
 		}
 		d.SpeltColumns = rule.respell(d.SpeltColumns, feeders)
@@ -369,8 +369,14 @@ func (r *Router) plan(table *cdc.Table) *plan {
 		for _, rule := range s.rules {
 			d := r.dimensions[rule.SinkTable]
 			p.projections = append(p.projections, newProjection(rule, d, table, r.routing))
-			p.outgrows = p.outgrows || rule.HasStar() && d.learns(rule, table, r.routing) &&
-				slices.ContainsFunc(rule.parsed().names(table), func(name string) bool { return d.RowLayout.Index(name) < 0 })
+			isNew := func(name string) bool { return d.RowLayout.Index(name) < 0 }
+			switch lost := rule.parsed().lostMask(table, r.routing.AbsentIsNull); {
+			case !rule.HasStar() || !slices.ContainsFunc(rule.parsed().names(table), isNew):
+			case lost == "":
+				p.outgrows = true
+			case !d.stored: // Its name may be misspelt, and to take no column would lose the row.
+				p.refusal = &RuleError{Rule: rule, Err: errLostMask(lost)}
+			}
 		}
 		rules = append(rules, s.rules...)
 		for _, bad := range s.refusals {

@@ -110,10 +110,9 @@ func (s selection) lostMask(table *cdc.Table, absentIsNull bool) string {
 	return missing(table, s.masked)
 }
 
-// learns reports whether a rule's star may take new columns from a source layout. The first
-// message of a new dimension is all that tells its columns, so that is taken as it is.
-func (d *Dimension) learns(rule Rule, table *cdc.Table, routing Routing) bool {
-	return rule.parsed().lostMask(table, routing.AbsentIsNull || !d.stored) == ""
+func errLostMask(column string) error {
+	return fmt.Errorf("the change lacks the masked column %s, which * may take under another name: correct sink_columns; "+
+		"if the column is there, set binlog_row_image=FULL or, if messages leave out NULLs, read absent as NULL", column)
 }
 
 // names returns the columns that the rule names, and those that its star takes of some source tables.

@@ -345,3 +345,48 @@ func TestManyTables(t *testing.T) {
 	}
 	d.follow(mysqlcdc.Config{SnapshotWorkers: 4}).expect(want...)
 }
+
+// Among dense keys a chunk's end is counted, not looked for.
+func TestIntegerKeysWithGapsAndAtTheirLimits(t *testing.T) {
+	t.Parallel()
+	d := newDatabase(t, "")
+	var tables []string
+	for name, c := range map[string]struct{ column, value string }{
+		"gaps":     {"BIGINT", "i + (i > 40) * 1000000000000 + (i > 70) * i * 9"},
+		"negative": {"INT", "i - 50"},
+		"top":      {"INT", "2147483647 - 100 + i"},
+		"big":      {"BIGINT", "9223372036854775807 - 100 + i"},
+		"past":     {"BIGINT UNSIGNED", "CAST(9223372036854775807 - 50 AS UNSIGNED) + i"},
+		"filled":   {"INT(8) ZEROFILL", "i"},
+	} {
+		d.run(fmt.Sprintf("CREATE TABLE %s (id %s PRIMARY KEY); INSERT INTO %[1]s SELECT %[3]s FROM %s", name, c.column, c.value, numbers(100)))
+		tables = append(tables, name)
+	}
+	f := d.follow(mysqlcdc.Config{ChunkRows: 4})
+	f.requireCopyOf(d, tables...)
+	require.Equal(t, 100*len(tables), f.count(cdc.OpRead), "each row comes once")
+}
+
+func TestRowsThatAreAddedPastTheEndOfDenseKeysAreNotLost(t *testing.T) {
+	t.Parallel()
+	d := newDatabase(t, simple+"INSERT INTO t SELECT i, i FROM "+numbers(60))
+	f := midway(d, mysqlcdc.Config{ChunkRows: 5})
+	for id := 61; f.count(cdc.OpSnapshotEnd) == 0; id += 4 {
+		d.run(fmt.Sprintf("INSERT INTO t VALUES (%d, 0)", id))
+		f.until(func(cdc.Batch) bool { return true })
+		f.restart()
+		f.until(func(b cdc.Batch) bool { return has(cdc.OpRead)(b) || f.count(cdc.OpSnapshotEnd) > 0 })
+	}
+	f.requireCopyOf(d, "t")
+}
+
+func TestANewTablesChunkGoesBeforeThoseThatWereReadAhead(t *testing.T) {
+	t.Parallel()
+	d := newDatabase(t, simple+"CREATE TABLE small LIKE t; INSERT INTO small VALUES (1, 1); INSERT INTO t SELECT i, i FROM "+numbers(5000))
+	f := d.follow(mysqlcdc.Config{ChunkRows: 100})
+	f.until(func(cdc.Batch) bool { return f.count(cdc.OpSnapshotEnd) == 1 && f.count(cdc.OpRead) > 100 })
+	before := len(f.changes)
+	require.NoError(t, f.Snapshot(d.Name, "small"))
+	f.until(has(cdc.OpRead))
+	require.Equal(t, "small", f.changes[before].Table.Name)
+}

@@ -3,6 +3,7 @@ package mysqlcdc_test
 import (
 	"context"
 	"fmt"
+	"io"
 	"net/url"
 	"sync"
 	"testing"
@@ -137,4 +138,21 @@ func TestReadingUnderAnOutdatedLayout(t *testing.T) {
 			require.True(t, cdc.IsRetryable(err), "%s: %v", ddl, err)
 		}
 	}
+}
+
+func TestAHurriedWatcherDoesNotWaitForItsNextPoll(t *testing.T) {
+	t.Parallel()
+	d := newDatabase(t, simple)
+	var times []time.Time
+	err := d.reader(d.URL.String()).Watch(t.Context(), nil, nil, func(s dim.Sighting) error {
+		if s.Hurry(); s.CurrentAt.IsZero() {
+			return nil
+		}
+		if times = append(times, s.CurrentAt); len(times) == 20 {
+			return io.EOF
+		}
+		return nil
+	})
+	require.ErrorIs(t, err, io.EOF)
+	require.Less(t, times[19].Sub(times[0]), 18*time.Second, "the polls are a second apart")
 }

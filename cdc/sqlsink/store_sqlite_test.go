@@ -160,3 +160,25 @@ func testExistingTables(t *testing.T, store *sqlsink.Store, db *sql.DB, unfit ma
 	assert.Equal(t, []string{"0|fine"}, storerows.Texts(storerows.Scan(t, store, "MADE", 5), "ID", "V"), "the column is back")
 	assert.EqualValues(t, 1, store.Stats().Repairs)
 }
+
+func TestALongSQLiteWriteGivesWayToShortOnesAndLosesNothing(t *testing.T) {
+	const rows = 30_000
+	store, _ := sqliteStore(t, sqlitePath(t), sqlsink.StoreConfig{})
+	layout := storerows.Define(t, store, storerows.Items)
+	long := make([]dim.Write, rows)
+	for i := range long {
+		long[i] = storerows.Upsert(layout, "long", strconv.Itoa(i))
+	}
+	done := make(chan error, 1)
+	go func() { _, err := store.Apply(t.Context(), long); done <- err }()
+	var count int64
+	for count <= 1 { // With the short write's own row.
+		storerows.Apply(t, store, storerows.Upsert(layout, "short", "short"))
+		count, _ = store.Count(t.Context(), "ITEMS")
+	}
+	assert.Less(t, count, int64(rows))
+	require.NoError(t, <-done)
+	count, err := store.Count(t.Context(), "ITEMS")
+	require.NoError(t, err)
+	assert.EqualValues(t, rows+1, count)
+}

@@ -17,6 +17,7 @@ const childWord = "child"
 type task struct {
 	Rows   int
 	Binlog binlogInput
+	Tables []string
 	Path   string
 	Store  string
 	Want   tally

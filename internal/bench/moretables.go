@@ -6,12 +6,16 @@ import (
 	"fmt"
 )
 
+func numberedTables(n int) (tables []string) {
+	for i := range n {
+		tables = append(tables, fmt.Sprintf("user_%03d", i))
+	}
+	return tables
+}
+
 // moreTables runs the source and the job on 100 tables, and on 1,000 of the same size.
 func moreTables(ctx context.Context, r *rig) ([]side, error) {
-	tables := make([]string, min(1000, r.scaled(1_000_000)/1000*10))
-	for i := range tables {
-		tables[i] = fmt.Sprintf("user_%03d", i)
-	}
+	tables := numberedTables(min(1000, r.scaled(1_000_000)/1000*10))
 	const each = 500
 	tenth := tables[:len(tables)/10]
 	few, fewErr := r.load(ctx, "tables", tenth, len(tenth)*each, 100)

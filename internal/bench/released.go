@@ -19,6 +19,7 @@ var sinceRelease = []target{
 	overRelease("Binlog to Debezium JSON", "binlog-json", "debezium", rate, 1.6),
 	overRelease("Binlog to Maxwell JSON", "binlog-json", "maxwell", rate, 1.4),
 	overRelease("Snapshot to JSON", "snapshot", "cdcprint", rate, 1),
+	overRelease("The same rows in 100 tables", "snapshot", "cdcprint-100", rate, 1),
 	overRelease("Kafka to Phoenix, distinct keys", "phoenix", "dimsink", rate, 1),
 	overRelease("Kafka to Phoenix, 1,000 hot keys", "hot-keys", "dimsink", rate, 2.5),
 	overRelease("Decode and route on one core", "route", "maxwell", rate, 1),

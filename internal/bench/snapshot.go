@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 
 	"github.com/go-mysql-org/go-mysql/client"
 	"github.com/go-mysql-org/go-mysql/mysql"
@@ -9,18 +10,22 @@ import (
 
 func snapshotJSON(ctx context.Context, r *rig) ([]side, error) {
 	in, err := r.loadUsers(ctx, r.scaled(1_000_000), 100)
+	tables, want := numberedTables(100), tallyUsers(in.Rows)
+	spread, spreadErr := r.load(ctx, "spread", tables, in.Rows, 100)
 	return []side{
-		child("select", "select", task{Binlog: in, Want: tallyUsers(in.Rows)}),
+		child("select", "select", task{Binlog: in, Tables: []string{"user_info"}, Want: want}),
 		r.printSnapshot("cdcprint", in),
+		child("select-100", "select", task{Binlog: spread, Tables: tables, Want: want}),
+		r.cdcprint("cdcprint-100", spread.Rows, "-tables", spread.Database+".*"),
 		{"flink", func(ctx context.Context) (sample, error) { return r.java(ctx, "FlinkCdc", in.table(), in.Rows) }},
-	}, err
+	}, errors.Join(err, spreadErr)
 }
 
 func (r *rig) printSnapshot(name string, in binlogInput) side {
 	return r.cdcprint(name, in.Rows, "-tables", in.table())
 }
 
-// selectAll streams a table, and drops the rows.
+// selectAll streams each table in turn, and drops the rows.
 func selectAll(ctx context.Context, t task) (sample, error) {
 	conn, err := client.ConnectWithContext(ctx, t.mysql, "root", "", "", patience)
 	if err != nil {
@@ -29,7 +34,7 @@ func selectAll(ctx context.Context, t task) (sample, error) {
 	defer conn.Close()
 	var got tally
 	var c clock
-	err = conn.ExecuteSelectStreaming("SELECT * FROM "+t.Binlog.table(), new(mysql.Result), func(row []mysql.FieldValue) error {
+	read := func(row []mysql.FieldValue) error {
 		c.start()
 		got.addID(row[0].AsInt64())
 		for i := 1; i < len(row); i++ {
@@ -38,9 +43,11 @@ func selectAll(ctx context.Context, t task) (sample, error) {
 			}
 		}
 		return nil
-	}, nil)
-	if err != nil {
-		return sample{}, err
+	}
+	for _, table := range t.Tables {
+		if err := conn.ExecuteSelectStreaming("SELECT * FROM "+t.Binlog.Database+"."+table, new(mysql.Result), read, nil); err != nil {
+			return sample{}, err
+		}
 	}
 	return c.stop(got.Rows), got.check(t.Want)
 }

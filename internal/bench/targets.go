@@ -36,6 +36,7 @@ var targets = []target{
 	{"Binlog to Maxwell JSON", "Flink CDC", "binlog-json", "maxwell", "flink", rate, 12},
 	{"Snapshot to JSON", "Flink CDC", "snapshot", "cdcprint", "flink", rate, 15},
 	{"Snapshot to JSON", "bare SELECT", "snapshot", "cdcprint", "select", rate, 0.95},
+	{"The same rows in 100 tables", "bare SELECTs", "snapshot", "cdcprint-100", "select-100", rate, 0.95},
 	{"Kafka to Phoenix, distinct keys", "Flink, a commit a row", "phoenix", "dimsink", "flink", rate, 10},
 	{"Kafka to Phoenix, distinct keys", "Flink, tuned", "phoenix", "dimsink", "flink-tuned", rate, 1},
 	{"Kafka to Phoenix, distinct keys", "PhoenixLimit", "phoenix", "dimsink", "limit", rate, 0.9},

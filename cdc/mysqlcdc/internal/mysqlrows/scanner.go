@@ -87,6 +87,10 @@ func (s *Scanner) Row(b *cdc.RowBuilder, packet []byte) (cdc.Row, error) {
 	if row, ok := s.plainRow(b, packet); ok {
 		return row, nil
 	}
+	return s.anyRow(b, packet)
+}
+
+func (s *Scanner) anyRow(b *cdc.RowBuilder, packet []byte) (cdc.Row, error) {
 	r := reader{data: packet}
 	for i := range s.fields {
 		f := &s.fields[i]

@@ -36,7 +36,7 @@ func rigOn(t testing.TB, db testenv.Database) *rig {
 func (r *rig) isMySQL(version int) bool { return !r.Server.MariaDB && r.Server.Version >= version }
 
 func (r *rig) table(name string) *mysqlschema.Table {
-	t, err := r.Server.LoadTable(r.reader.Conn, r.db.Name, name)
+	t, err := r.Server.LoadTable(r.reader, r.db.Name, name)
 	require.NoError(r.t, err)
 	require.NotNil(r.t, t, name)
 	return t

@@ -38,3 +38,25 @@ func TestAWholeRowIsReadAsItsValuesAreOneByOne(t *testing.T) {
 		require.Equal(t, want, got, "%q", data)
 	}
 }
+
+func TestAResultsRowIsReadAsItsCellsAreOneByOne(t *testing.T) {
+	text := cdc.Column{Type: cdc.TypeVarChar, Charset: "utf8mb4"}
+	s, err := NewScanner(&cdc.Table{Columns: []cdc.Column{text, text, {Type: cdc.TypeInt}, {Type: cdc.TypeVarBinary}, text}})
+	require.NoError(t, err)
+	random, plain := rand.New(rand.NewPCG(1, 2)), 0
+	cells := []string{"\x00", "\xfb", "\x03007", "\x010", "\x03学", "\x02\xe5\xad", "\x01\xa6", "\xfc\x2c\x01" + strings.Repeat("a", 300)}
+	for range 5000 {
+		var packet []byte
+		for range s.fields {
+			packet = append(packet, cells[random.IntN(len(cells))]...)
+		}
+		packet = packet[:len(packet)-random.IntN(10)/9*random.IntN(len(packet))]
+		if got, ok := s.plainRow(new(cdc.RowBuilder), packet); ok {
+			want, err := s.anyRow(new(cdc.RowBuilder), packet)
+			require.NoError(t, err, "%q", packet)
+			require.Equal(t, want, got, "%q", packet)
+			plain++
+		}
+	}
+	require.Greater(t, plain, 2000)
+}

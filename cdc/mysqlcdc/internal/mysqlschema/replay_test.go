@@ -37,7 +37,7 @@ func newTwin(t *testing.T) *twin {
 }
 
 func (w *twin) load() *mysqlschema.Catalog {
-	catalog, err := w.Server.Load(w.Conn, func(name string) bool { return name == w.a || name == w.b })
+	catalog, err := w.Server.Load(w, func(name string) bool { return name == w.a || name == w.b })
 	require.NoError(w.t, err)
 	return catalog
 }
@@ -224,11 +224,11 @@ func TestLabelsPastTheBasicPlane(t *testing.T) {
 func TestLoadTable(t *testing.T) {
 	w := newTwin(t)
 	w.Exec("CREATE TABLE `it's` (a INT)", "CREATE TABLE `IT'S` (b INT)", "CREATE VIEW v AS SELECT 1")
-	table, err := w.Server.LoadTable(w.Conn, w.a, "IT'S")
+	table, err := w.Server.LoadTable(w, w.a, "IT'S")
 	require.NoError(t, err)
 	assert.Equal(t, "b", table.Columns[0].Name)
 	for _, name := range []string{"v", "none"} {
-		table, err = w.Server.LoadTable(w.Conn, w.a, name)
+		table, err = w.Server.LoadTable(w, w.a, name)
 		require.NoError(t, err)
 		assert.Nil(t, table)
 	}
