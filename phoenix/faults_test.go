@@ -224,12 +224,12 @@ func (i items) callersPool(t *testing.T) {
 }
 
 func (i items) split(t *testing.T) {
-	store := i.open(t, phoenix.Config{Timeout: patience, Writers: 3, CommitRows: 200})
-	storerows.Apply(t, store, i.writes(t, 1000, "a")...)
+	store := i.open(t, phoenix.Config{Timeout: patience, Writers: 3, CommitRows: 600})
+	storerows.Apply(t, store, i.writes(t, 3000, "a")...)
 	stats := store.Stats()
-	assert.EqualValues(t, 1000, stats.Upserts)
+	assert.EqualValues(t, 3000, stats.Upserts)
 	assert.EqualValues(t, 6, stats.Commits)
-	assert.Len(t, i.stored(t), 1000)
+	assert.Len(t, i.stored(t), 3000)
 }
 
 // A delete hides a write of the same millisecond, with a stamp or without.

@@ -18,6 +18,9 @@ import (
 // The drivers' error types are out of reach, as the caller imports the driver.
 // SQLite's texts are the library's own in every driver, and MySQL's start with their number.
 
+// brokenLink is what the MySQL driver says of a connection that was cut, or that has the server's last words waiting in it.
+var brokenLink = regexp.MustCompile(`(invalid|bad) connection|busy buffer|commands out of sync|malformed packet|unexpected read from socket`)
+
 // sqliteFaults gives the class and remedy of a message. None quotes a row.
 var sqliteFaults = []struct {
 	text   string
@@ -118,8 +121,7 @@ func classifyMySQLLink(err error) *sqlstore.Fault {
 	case tlsparams.RefusedCertificate(err):
 		return sqlstore.WithRemedy(sqlstore.Fatal, err, "give tls-cert and tls-key of a certificate that the server's ssl_ca signed")
 	case isNetwork, errors.Is(err, driver.ErrBadConn), errors.Is(err, sql.ErrConnDone),
-		errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF),
-		strings.Contains(err.Error(), "invalid connection"), strings.Contains(err.Error(), "bad connection"):
+		errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF), brokenLink.MatchString(err.Error()):
 		return sqlstore.WithRemedy(sqlstore.Passing, err, "check that the server is up")
 	default:
 		return sqlstore.WithRemedy(sqlstore.Fatal, err, "")

@@ -4,7 +4,10 @@ import (
 	"errors"
 	"testing"
 
+	"github.com/go-sql-driver/mysql"
 	"github.com/stretchr/testify/assert"
+
+	"github.com/dimflow/dimflow/internal/store/sqlstore"
 )
 
 func TestMySQLErrorsLoseTheirQuotations(t *testing.T) {
@@ -16,4 +19,12 @@ func TestMySQLErrorsLoseTheirQuotations(t *testing.T) {
 	} {
 		assert.EqualError(t, new(mysqlDialect).Classify(errors.New(text)), want)
 	}
+}
+
+// The server ends the connection of a process that is frozen, and any of these can follow.
+func TestWhateverABrokenMySQLConnectionSaysIsRetried(t *testing.T) {
+	for _, err := range []error{mysql.ErrInvalidConn, mysql.ErrBusyBuffer, mysql.ErrPktSync, mysql.ErrPktSyncMul, mysql.ErrMalformPkt} {
+		assert.Equal(t, sqlstore.Passing, new(mysqlDialect).Classify(err).Class, err)
+	}
+	assert.Equal(t, sqlstore.Fatal, new(mysqlDialect).Classify(mysql.ErrNativePassword).Class)
 }

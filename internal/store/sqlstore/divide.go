@@ -2,7 +2,7 @@ package sqlstore
 
 // Work is counted in rows.
 const (
-	statementWork = 25   // what the round trips of one more statement cost
+	statementWork = 100  // what the round trips of one more statement cost
 	writerWork    = 1000 // the least that is worth a writer of its own, whose connection costs as much as 200
 )
 

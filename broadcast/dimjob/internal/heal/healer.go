@@ -170,7 +170,7 @@ func (t *term) pace(ctx context.Context, rows int) error {
 }
 
 func (t *term) run(ctx context.Context, w *watch) error {
-	s, p := &survey{term: t}, &payer{term: t, notBefore: map[string]time.Time{}}
+	s, p := &survey{term: t, wasEmpty: map[string]bool{}}, &payer{term: t, notBefore: map[string]time.Time{}}
 	w.await(ctx, time.Time{}) // What happens after a check must be seen.
 	for !t.finishing() && ctx.Err() == nil {
 		paid, err := p.payDue(ctx)

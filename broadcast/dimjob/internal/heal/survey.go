@@ -45,6 +45,7 @@ func (s *survey) runIfDue(ctx context.Context, now bool) error {
 	}
 	if router != s.router {
 		s.gone = map[string]goneColumns{}
+		s.excuseNew(router)
 	}
 	first := s.router == nil
 	s.at, s.router, s.databases = time.Now(), router, databases
@@ -122,11 +123,17 @@ func (s *survey) reportBadRules(ctx context.Context, reach *ledger.Reach) error 
 	return nil
 }
 
+// excuseNew keeps a new rule's table from seeming to have become empty, as after a bootstrap of no rows.
+func (s *survey) excuseNew(router *tableprocess.Router) {
+	for _, d := range router.Dimensions() {
+		if s.router != nil && s.router.Dimension(d.Name) == nil {
+			s.wasEmpty[d.Name] = true
+		}
+	}
+}
+
 // probe owes a check to each table that has become empty. That costs little if MySQL's is empty too.
 func (s *survey) probe(ctx context.Context) error {
-	if s.wasEmpty == nil {
-		s.wasEmpty = map[string]bool{}
-	}
 	var edit ledger.Edit
 	dimensions := s.router.Dimensions()
 	for range min(probesPerSurvey, len(dimensions)) {
