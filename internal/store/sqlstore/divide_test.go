@@ -22,7 +22,7 @@ func TestDivide(t *testing.T) {
 		"a few rows are one commit":   {3, 10, 1, []int{30}},
 		"writers share evenly":        {1, 10_000, 1, slices.Repeat([]int{2500}, 4)},
 		"in two rounds":               {1, 12_000, 1, slices.Repeat([]int{1500}, 8)},
-		"statements count as work":    {40, 1, 1, []int{11, 10, 10, 9}},
+		"statements count as work":    {41, 1, 1, []int{11, 11, 11, 8}},
 		"bytes bound a commit":        {1, 5, 400 << 10, []int{2, 2, 1}},
 		"a very large row goes alone": {1, 2, 2 << 20, []int{1, 1}},
 	} {
