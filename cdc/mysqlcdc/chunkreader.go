@@ -23,6 +23,9 @@ const (
 	maxChunkBytes = 4 << 20
 )
 
+// smallSpan is the range of keys up to which that will do for a table's size.
+const smallSpan = 1 << 16
+
 var (
 	errTooLarge    = errors.New("the chunk is too large")
 	errInterrupted = errors.New("the read must be planned anew")
@@ -35,6 +38,7 @@ type report struct {
 	kind  reportKind
 
 	bound    mysqlrows.Bound
+	span     *keySpan // with the first chunk
 	estimate int64
 
 	rows  []cdc.Row
@@ -196,22 +200,35 @@ func (w *worker) clauses(ctx context.Context, c *wire.Conn) (string, error) {
 }
 
 // probe finds where the range ends, so that the next one can be read beside it.
-func (w *worker) probe(ctx context.Context, c *wire.Conn, pager *mysqlrows.Pager) error {
-	clauses, err := keyRange(w.layout.Table, pager, w.after, nil)
-	if err != nil {
+func (w *worker) probe(ctx context.Context, c *wire.Conn, pager *mysqlrows.Pager) (err error) {
+	r := report{kind: reportBound}
+	if w.after == nil {
+		if r.span, err = readSpan(c, nameOf(w.layout.Table), pager); err != nil {
+			return err
+		}
+	}
+	// Keys that lie far apart may be those of a few rows, which one chunk should take.
+	if r.span != nil && r.span.greatest-r.span.least < smallSpan {
+		if r.estimate = r.span.greatest - r.span.least + 1; r.estimate > int64(w.limit) {
+			r.bound = mysqlrows.BoundAt(r.span.least - 1 + int64(w.limit))
+		}
+	} else if r.bound, err = w.seekEnd(c, pager); err != nil {
 		return err
-	}
-	query := fmt.Sprintf("SELECT %s FROM %s %s LIMIT 1 OFFSET %d", pager.SelectList(), nameOf(w.layout.Table).quoted(), clauses, w.limit-1)
-	w.upTo = nil
-	if err = c.Query(query, func(packet []byte) (err error) { w.upTo, err = pager.Bound(packet); return err }); err != nil {
-		return hideValues(err)
-	}
-	r := report{kind: reportBound, bound: w.upTo}
-	if w.upTo != nil {
+	} else if r.bound != nil {
 		r.estimate = w.estimate(c)
 	}
-	w.probed = true
+	w.upTo, w.probed = r.bound, true
 	return w.send(ctx, r)
+}
+
+func (w *worker) seekEnd(c *wire.Conn, pager *mysqlrows.Pager) (end mysqlrows.Bound, _ error) {
+	clauses, err := keyRange(w.layout.Table, pager, w.after, nil)
+	if err != nil {
+		return nil, err
+	}
+	query := fmt.Sprintf("SELECT %s FROM %s %s LIMIT 1 OFFSET %d", pager.SelectList(), nameOf(w.layout.Table).quoted(), clauses, w.limit-1)
+	err = c.Query(query, func(packet []byte) (err error) { end, err = pager.Bound(packet); return err })
+	return end, hideValues(err)
 }
 
 // estimate returns the server's guess at the table's size, or 0.

@@ -39,12 +39,8 @@ func (s *snapshots) plan(catalog *mysqlschema.Catalog, at streamState) {
 	}
 }
 
-// planRange orders a table's next range. Among dense keys it needs no probe for its end, which costs MySQL a sixth of the read.
 func (s *snapshots) planRange(t *tableSnapshot, now time.Time) {
-	query := chunkQuery{after: t.next, limit: t.chunkRows}
-	if t.dense {
-		query.until, _ = t.pager().Step(t.next, t.chunkRows)
-	}
+	query := chunkQuery{after: t.next, until: t.counter.end(t.pager(), t.next, t.chunkRows), limit: t.chunkRows}
 	if t.probing = query.until == nil; !t.probing {
 		t.next = query.until
 	}

@@ -67,10 +67,10 @@ type tableSnapshot struct {
 	chunkRows  int
 	next       mysqlrows.Bound // where the next chunk starts
 	probing    bool            // that is not known yet
-	dense      bool            // the last chunk's keys were
-	planned    bool            // there is no next chunk
-	dueAt      time.Time       // with no key: it starts once the stream is current as of then
-	wholeReads int             // with no key: the views given up
+	counter    counter
+	planned    bool      // there is no next chunk
+	dueAt      time.Time // with no key: it starts once the stream is current as of then
+	wholeReads int       // with no key: the views given up
 }
 
 func newSnapshots(t tags, slots, chunkRows int, streams bool) *snapshots {
@@ -169,7 +169,7 @@ func (s *snapshots) noteProgress(t *tableSnapshot) {
 
 // rewind goes back to what has been delivered.
 func (t *tableSnapshot) rewind() {
-	t.chunks, t.next, t.probing, t.dense, t.planned, t.dueAt = nil, t.After, false, false, t.Scanned, time.Time{}
+	t.chunks, t.next, t.probing, t.counter, t.planned, t.dueAt = nil, t.After, false, counter{}, t.Scanned, time.Time{}
 }
 
 func (t *tableSnapshot) isUnread() bool { return t.Rows == 0 && len(t.chunks) == 0 }
@@ -271,6 +271,9 @@ func (s *snapshots) receive(r report, out *batcher) {
 	switch r.kind {
 	case reportBound:
 		c.upTo, t.next, t.probing, t.planned = r.bound, r.bound, false, r.bound == nil
+		if r.span != nil {
+			t.counter = counter{dense: true, span: r.span}
+		}
 	case reportOpened:
 		c.view = wholeRead{opened: true, low: r.low, high: r.high}
 	case reportPage:
@@ -303,7 +306,8 @@ func (s *snapshots) deliverChunk(c *chunk, now time.Time, out *batcher) {
 	s.chunks, t.chunks = slices.DeleteFunc(s.chunks, func(other *chunk) bool { return other == c }), slices.Delete(t.chunks, 0, 1)
 	t.chunkRows, t.misfits = min(s.chunkRows, fitRows(t.chunkRows, len(r.rows), r.bytes)), 0
 	if c.keys == nil {
-		t.After, t.Scanned, t.dense = c.upTo, c.upTo == nil, t.pager().IsDense(c.after, c.upTo, len(r.rows))
+		t.After, t.Scanned = c.upTo, c.upTo == nil
+		t.counter.learn(t.pager(), c)
 	}
 	t.Reread, s.tags.changed[t.name()] = slices.DeleteFunc(t.Reread, c.settles), true
 	s.noteProgress(t)

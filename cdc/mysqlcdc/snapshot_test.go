@@ -357,6 +357,8 @@ func TestIntegerKeysWithGapsAndAtTheirLimits(t *testing.T) {
 		"top":      {"INT", "2147483647 - 100 + i"},
 		"big":      {"BIGINT", "9223372036854775807 - 100 + i"},
 		"past":     {"BIGINT UNSIGNED", "CAST(9223372036854775807 - 50 AS UNSIGNED) + i"},
+		"sparse":   {"INT", "i * 600"},
+		"far":      {"BIGINT", "4611686018427387904 - 50 + i"},
 		"filled":   {"INT(8) ZEROFILL", "i"},
 	} {
 		d.run(fmt.Sprintf("CREATE TABLE %s (id %s PRIMARY KEY); INSERT INTO %[1]s SELECT %[3]s FROM %s", name, c.column, c.value, numbers(100)))

@@ -1,7 +1,10 @@
 package dimjoin
 
 import (
+	"cmp"
+
 	"github.com/dimflow/dimflow/cdc"
+	"github.com/dimflow/dimflow/internal/codec/jsonrow"
 	"github.com/dimflow/dimflow/internal/codec/jsontext"
 )
 
@@ -9,8 +12,9 @@ import (
 // selected columns, and its key one of the fact's key, such as {"id":7}. The
 // zero value is ready to use.
 type Encoder struct {
-	layout *cdc.Table
-	labels []string // of its columns, each in quotes and with its colon
+	layout  *cdc.Table
+	labels  []string // of its columns, each with a comma before it and a colon after
+	members jsonrow.Members
 }
 
 // Clone returns an encoder for another goroutine.
@@ -18,15 +22,15 @@ func (e *Encoder) Clone() cdc.Encoder { return new(Encoder) }
 
 // Append implements [cdc.Encoder].
 func (e *Encoder) Append(dst []byte, c *cdc.Change) ([]byte, error) {
-	e.prepare(c.Table)
-	dst = append(dst, '{')
+	e.prepare(cmp.Or(c.After.Table(), c.Table))
 	start := len(dst)
-	for i := range e.labels {
-		if v := c.After.Value(i); !v.IsAbsent() && !c.Table.Columns[i].Invisible {
-			dst = e.appendColumn(dst, len(dst) == start, i, v)
+	dst = e.members.Append(dst, c.After, func(dst []byte, i int) []byte {
+		if v := c.After.Value(i); !v.IsAbsent() && !e.layout.Columns[i].Invisible {
+			dst = v.AppendJSON(append(dst, e.labels[i]...))
 		}
-	}
-	return append(dst, '}'), nil
+		return dst
+	})
+	return jsonrow.Enclose(dst, start, '{', '}'), nil
 }
 
 // AppendKey implements [cdc.KeyEncoder].
@@ -35,26 +39,23 @@ func (e *Encoder) AppendKey(dst []byte, c *cdc.Change) ([]byte, error) {
 		return dst, nil
 	}
 	e.prepare(c.Table)
-	dst = append(dst, '{')
-	for n, i := range c.Table.Key {
-		dst = e.appendColumn(dst, n == 0, i, c.After.Value(i))
+	start := len(dst)
+	for _, i := range c.Table.Key {
+		dst = c.After.Value(i).AppendJSON(append(dst, e.labels[i]...))
 	}
-	return append(dst, '}'), nil
-}
-
-func (e *Encoder) appendColumn(dst []byte, first bool, column int, v cdc.Value) []byte {
-	if !first {
-		dst = append(dst, ',')
-	}
-	return v.AppendJSON(append(dst, e.labels[column]...))
+	return jsonrow.Enclose(dst, start, '{', '}'), nil
 }
 
 func (e *Encoder) prepare(layout *cdc.Table) {
 	if layout == e.layout {
 		return
 	}
-	e.layout, e.labels = layout, e.labels[:0]
-	for _, column := range layout.Columns {
-		e.labels = append(e.labels, string(jsontext.AppendString(nil, column.Name))+":")
+	e.layout, e.labels, e.members = layout, e.labels[:0], jsonrow.Members{}
+	for i, column := range layout.Columns {
+		if e.labels = append(e.labels, ","+string(jsontext.AppendString(nil, column.Name))+":"); column.Invisible {
+			e.members.Add(e.labels[i], 0, 0)
+		} else {
+			e.members.Add(e.labels[i], jsonrow.Numbers|jsonrow.KindsOf(cdc.KindNull), jsonrow.KindsOf(cdc.KindText, cdc.KindDate, cdc.KindDateTime))
+		}
 	}
 }

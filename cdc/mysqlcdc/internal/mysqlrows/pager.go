@@ -3,7 +3,6 @@ package mysqlrows
 import (
 	"bytes"
 	"fmt"
-	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -70,32 +69,22 @@ func (p *Pager) cells(packet []byte, n int) ([][]byte, error) {
 	return cells, nil
 }
 
-// Step returns the bound n above b, if the key is one integer and has room for that. At most n rows lie between them.
-func (p *Pager) Step(b Bound, n int) (_ Bound, ok bool) {
-	at, ok := p.integer(b)
-	if !ok || at > math.MaxInt64-int64(n) {
-		return nil, false
-	}
-	return Bound{strconv.AppendInt(nil, at+int64(n), 10)}, true
+// CanCount reports whether the key is one integer, so that a range of n keys has at most n rows.
+func (p *Pager) CanCount() bool {
+	return len(p.key) == 1 && slices.Contains([]cdc.Type{cdc.TypeMediumInt, cdc.TypeInt, cdc.TypeBigInt}, p.table.Columns[p.key[0]].Type)
 }
 
-// IsDense reports whether so many rows take at least half of the integer keys between two bounds.
-func (p *Pager) IsDense(after, upTo Bound, rows int) bool {
-	limit, _ := p.Step(after, 2*rows)
-	furthest, known := p.integer(limit)
-	end, bounded := p.integer(upTo)
-	return known && bounded && end <= furthest
-}
-
-func (p *Pager) integer(b Bound) (_ int64, ok bool) {
-	if len(b) != 1 || len(p.key) != 1 || !slices.Contains(steppable, p.table.Columns[p.key[0]].Type) {
+// Number returns a bound as a number, if the pager can count, and that far.
+func (p *Pager) Number(b Bound) (_ int64, ok bool) {
+	if len(b) != 1 || !p.CanCount() {
 		return 0, false
 	}
-	n, err := strconv.ParseInt(string(b[0]), 10, 64)
+	n, err := strconv.ParseInt(string(b[0]), 10, 63) // The spare bit keeps sums and differences in range.
 	return n, err == nil
 }
 
-var steppable = []cdc.Type{cdc.TypeMediumInt, cdc.TypeInt, cdc.TypeBigInt}
+// BoundAt undoes [Pager.Number].
+func BoundAt(n int64) Bound { return Bound{strconv.AppendInt(nil, n, 10)} }
 
 // After returns the condition that a row's key comes after b.
 func (p *Pager) After(b Bound) (string, error) { return p.compare(b, ">", ">") }
