@@ -64,20 +64,14 @@ func (r Row) Value(i int) Value {
 		return Value{}
 	}
 	end := len(r.data) - (n-1-i)*entrySize
-	var entries uint64 // the one before, and the column's own
-	if i > 0 {
-		s := r.data[end-2*entrySize : end]
-		entries = uint64(s[0]) | uint64(s[1])<<8 | uint64(s[2])<<16 | uint64(s[3])<<24 |
-			uint64(s[4])<<32 | uint64(s[5])<<40 | uint64(s[6])<<48 | uint64(s[7])<<56
-	} else {
-		entries = uint64(entryAt(r.data, end-entrySize)) << 32
+	if i == 0 {
+		kind, size := packed.Entry(string(r.data), end-entrySize)
+		return Value{text: string(r.data[:size]), kind: Kind(kind)}
 	}
+	s := r.data[end-2*entrySize : end] // the entry before, and the column's own
+	entries := uint64(s[0]) | uint64(s[1])<<8 | uint64(s[2])<<16 | uint64(s[3])<<24 |
+		uint64(s[4])<<32 | uint64(s[5])<<40 | uint64(s[6])<<48 | uint64(s[7])<<56
 	return Value{text: string(r.data[entries&offsetMask : entries>>32&offsetMask]), kind: Kind(entries >> (32 + offsetBits))}
-}
-
-func entryAt(s data, at int) uint32 {
-	s = s[at : at+entrySize]
-	return uint32(s[0]) | uint32(s[1])<<8 | uint32(s[2])<<16 | uint32(s[3])<<24
 }
 
 // Get returns the value of the named column, in any letter case. It is absent
@@ -103,7 +97,7 @@ func (r Row) All() iter.Seq2[string, Value] {
 // IsPartial reports whether any column of the row's layout is absent.
 func (r Row) IsPartial() bool {
 	for at := len(r.data) - r.Len()*entrySize; at < len(r.data); at += entrySize {
-		if Kind(entryAt(r.data, at)>>offsetBits) == KindAbsent {
+		if kind, _ := packed.Entry(string(r.data), at); Kind(kind) == KindAbsent {
 			return true
 		}
 	}

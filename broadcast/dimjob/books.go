@@ -6,6 +6,7 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/dimflow/dimflow/broadcast/dimjob/internal/ledger"
 	"github.com/dimflow/dimflow/broadcast/dimjob/internal/reconcile"
@@ -13,10 +14,13 @@ import (
 	"github.com/dimflow/dimflow/cdc"
 )
 
+const meetingPatience = 5 * time.Second
+
 // books is the job's way to its ledger, through outages. It is safe for concurrent use.
 type books struct {
 	*reconcile.Sides
 	ledger *ledger.Ledger
+	lister lister
 	named  bool // the rules say which databases to take
 
 	sought   sync.Map // the tables and columns that a change had, and the list of MySQL's tables lacked
@@ -74,7 +78,7 @@ func (b *books) reach(claim *cdc.Claim) *ledger.Reach {
 }
 
 // meet lists the upstream's tables anew if a change's table, or one of its columns, may be newer than
-// the list. It does so once for each, and makes one attempt, as the stream does not wait for an upstream that is down.
+// the list. It does so once for each, and waits only briefly, as the stream must flow while the upstream is down.
 func (b *books) meet(ctx context.Context, layouts ...*cdc.Table) {
 	var unlisted []string
 	for _, layout := range layouts {
@@ -92,7 +96,7 @@ func (b *books) meet(ctx context.Context, layouts ...*cdc.Table) {
 	if b.Upstream == nil || !slices.ContainsFunc(unlisted, func(name string) bool { _, sought := b.sought.Load(name); return !sought }) {
 		return
 	}
-	if _, err := b.List(ctx); err == nil {
+	if b.lister.since(ctx, time.Now(), meetingPatience) != nil {
 		for _, name := range unlisted {
 			b.sought.Store(name, true)
 		}

@@ -87,6 +87,8 @@ func (j *Job) Run(ctx context.Context) error {
 	defer background.Wait()
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
+	j.books.lister.list = j.books.List
+	j.books.lister.start = func(work func(context.Context)) { background.Go(func() { work(ctx) }) }
 	feed := j.config.feed(ctx, background.Go)
 	background.Go(func() { j.follower.run(ctx, feed) })
 	j.stats.running.Store(true)

@@ -9,7 +9,12 @@ import (
 	"github.com/dimflow/dimflow/cdc"
 )
 
-const lookoutInterval = 3 * time.Second
+const (
+	lookoutInterval = 3 * time.Second
+
+	// restFactor keeps a server of many tables from spending over a tenth of its time on listings.
+	restFactor = 10
+)
 
 // lookout notices when the tables of bad rules change in MySQL. A rule may have
 // come before the column that it reads, and is then good with no edit of its own.
@@ -17,11 +22,12 @@ type lookout struct {
 	rules    []tableprocess.Rule
 	layouts  []string
 	lookedAt time.Time
+	due      time.Time // a listing from before then shows nothing new
 }
 
 // watch takes the bad rules, and MySQL's tables as they were judged by.
 func (l *lookout) watch(bad []tableprocess.Rule, tables []*cdc.Table, at time.Time) {
-	l.rules, l.lookedAt = bad, at
+	l.rules, l.lookedAt, l.due = bad, at, at
 	l.layouts = l.layoutsOf(tables)
 }
 
@@ -43,11 +49,15 @@ func (l *lookout) seesChange(ctx context.Context, books *books, maxRuleAge time.
 	if len(l.layouts) == 0 || time.Since(l.lookedAt) < interval {
 		return false
 	}
-	ctx, cancel := context.WithTimeout(ctx, interval)
-	defer cancel()
-	l.lookedAt = time.Now()
-	tables, err := books.List(ctx)
-	return err == nil && !slices.Equal(l.layoutsOf(tables), l.layouts)
+	if l.lookedAt = time.Now(); l.lookedAt.Before(l.due) {
+		return false
+	}
+	found := books.lister.since(ctx, l.due, interval)
+	if found == nil {
+		return false
+	}
+	l.due = found.began.Add(max(interval, restFactor*found.took))
+	return !slices.Equal(l.layoutsOf(found.tables), l.layouts)
 }
 
 // bound makes the rules no more current than the last look. Otherwise a check

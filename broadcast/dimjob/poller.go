@@ -66,9 +66,7 @@ func (p *poller) poll(ctx context.Context, set *ruleSet, whole bool) error {
 	}
 	if whole && p.books.Upstream != nil {
 		// Only the instance that heals lists the tables otherwise, and no message need announce a new one, or a new column.
-		soon, cancel := context.WithTimeout(ctx, lookoutInterval)
-		_, _ = p.books.List(soon)
-		cancel()
+		p.books.lister.since(ctx, time.Now(), 0)
 	}
 	if err := read(ctx); err != nil {
 		return err

@@ -26,7 +26,7 @@ func (r *registry) record(ctx context.Context, set *ruleSet, claim *cdc.Claim) e
 		return err
 	}
 	v := r.books.ledger.View()
-	var debts, entries ledger.Edit
+	var edit ledger.Edit
 	isOurs := func(e ledger.Rule) bool {
 		return e.Job == claim.Job && claim.Job != "" || r.last != nil && r.last.has(e.Rule)
 	}
@@ -37,31 +37,27 @@ func (r *registry) record(ctx context.Context, set *ruleSet, claim *cdc.Claim) e
 		})
 		if !inForce && !e.Retired && isOurs(e) {
 			e.Retired = true
-			if entries.Put = append(entries.Put, e); set.Dimension(e.SinkTable) != nil {
-				debts.Put = append(debts.Put, ledger.Recheck(e.SinkTable, "a rule for it was deleted"))
+			if edit.Put = append(edit.Put, e); set.Dimension(e.SinkTable) != nil {
+				edit.Put = append(edit.Put, ledger.Recheck(e.SinkTable, "a rule for it was deleted"))
 			}
 		}
 	}
 	for _, rule := range set.rules {
 		entry, debt := r.entryFor(v, set, rule, claim.Job, isNewHere)
 		if entry != nil {
-			entries.Put = append(entries.Put, *entry)
+			edit.Put = append(edit.Put, *entry)
 		}
 		if debt.Cause != "" {
-			debts.Put = append(debts.Put, ledger.Owe(debt))
+			edit.Put = append(edit.Put, ledger.Owe(debt))
 		}
 	}
 	for _, f := range v.Feeders("") {
 		narrowed := strings.Contains(f.Rule, "*") && set.Dimension(f.Dimension) != nil // A pattern that took it was edited.
 		if f.Job == claim.Job && f.Job != "" && (set.Names(f.Table) || narrowed) && !set.Wants(f.Database, f.Table) {
-			entries.Remove, debts.Put = append(entries.Remove, f), append(debts.Put, ledger.Recheck(f.Dimension, f.Name()+" no longer feeds it"))
+			edit.Remove, edit.Put = append(edit.Remove, f), append(edit.Put, ledger.Recheck(f.Dimension, f.Name()+" no longer feeds it"))
 		}
 	}
-	// The debts come first: once a rule is recorded, nothing shows that it changed.
-	if err := r.books.write(ctx, debts); err != nil {
-		return err
-	}
-	if err := r.books.write(ctx, entries); err != nil {
+	if err := r.books.write(ctx, edit); err != nil {
 		return err
 	}
 	r.last = set

@@ -32,7 +32,7 @@ func readSpan(c *wire.Conn, table name, pager *mysqlrows.Pager) (*keySpan, error
 
 // counter decides whether a table's next chunk is counted. With the zero value it is probed.
 type counter struct {
-	dense bool     // the last chunk's keys were, or none has shown otherwise
+	dense bool     // the last chunk had rows for half of its keys, or none has been read
 	span  *keySpan // nil if it is not known
 }
 

@@ -113,7 +113,7 @@ func (l *loop) next(ctx context.Context) (cdc.Batch, error) {
 		case err != nil:
 			return l.take(false), err
 		case !busy && out.promised && !hasNews && !out.isFull() && len(l.snapshots.chunks) > 0 && time.Since(began) < gatherTime:
-			// To say that the backlog has ended would make the reader flush, for the sake of a moment.
+			// Wait briefly for the next chunk, as an empty batch would make the reader flush.
 			soon, cancel := context.WithDeadline(ctx, began.Add(gatherTime))
 			l.wait(soon)
 			cancel()

@@ -22,7 +22,7 @@ const (
 // snapshots is the state machine that merges snapshots into the stream. It does no
 // I/O and reads no clock: it is told of changes, reports and the stream's position,
 // and answers with changes and orders. Chunks of several tables are read side by
-// side, and go out in the order that they were planned in.
+// side, and go out in the order of the list that they were planned into.
 type snapshots struct {
 	tags      tags
 	slots     int  // the most chunks under way
@@ -287,14 +287,14 @@ func (s *snapshots) receive(r report, out *batcher) {
 }
 
 // dueChunk returns the next chunk, if it is read and the stream has reached the moment of that.
-// No chunk waits behind a whole table, which can take hours.
+// No chunk waits behind a whole table, which can take hours. Nor does that wait behind any, as it may be holding the stream.
 func (s *snapshots) dueChunk(at binlog.Position) *chunk {
+	first := true
 	for _, c := range s.chunks {
-		if r := c.result; r != nil && (!s.streams || r.high.File == "" || at.Reached(r.high)) {
+		if r := c.result; (first || c.whole) && r != nil && (!s.streams || r.high.File == "" || at.Reached(r.high)) {
 			return c
-		} else if !c.whole {
-			break
 		}
+		first = first && c.whole
 	}
 	return nil
 }

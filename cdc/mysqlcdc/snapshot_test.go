@@ -392,3 +392,13 @@ func TestANewTablesChunkGoesBeforeThoseThatWereReadAhead(t *testing.T) {
 	f.until(has(cdc.OpRead))
 	require.Equal(t, "small", f.changes[before].Table.Name)
 }
+
+func TestATableWithNoKeyThatHoldsTheStreamWaitsForNoOtherChunk(t *testing.T) {
+	t.Parallel()
+	d := newDatabase(t, "CREATE TABLE t (id INT); CREATE TABLE small (id INT PRIMARY KEY); INSERT INTO small VALUES (1); INSERT INTO t SELECT i FROM "+numbers(2000))
+	f := d.follow(mysqlcdc.Config{ChunkRows: 5, SnapshotRate: 1000})
+	f.until(func(cdc.Batch) bool { return f.count(cdc.OpSnapshotEnd) == 1 && f.count(cdc.OpRead) > 10 })
+	d.run("UPDATE t SET id = -1 WHERE id = 1")
+	require.NoError(t, f.Snapshot(d.Name, "small"))
+	f.requireCopyOf(d, "t", "small")
+}

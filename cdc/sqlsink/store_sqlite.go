@@ -122,7 +122,7 @@ func (d *sqliteDialect) RunDDL(ctx context.Context, _, statement string) error {
 }
 
 func (d *sqliteDialect) send(ctx context.Context, conn *sql.Conn, writes []sqlstore.Write) (int, error) {
-	givesWay := func() bool { return d.brief.Load() > 0 }
+	givesWay := func() bool { return len(writes) > briefRows && d.brief.Load() > 0 }
 	// OR FAIL spares SQLite a journal for each statement: we roll back anyway.
 	return multiRow{rows: 64, bytes: 1 << 20, singly: 128, givesWay: givesWay, insert: "INSERT OR FAIL", onConflict: sqliteOnConflict}.write(ctx, conn, writes)
 }

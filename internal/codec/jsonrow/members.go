@@ -35,7 +35,7 @@ type member struct {
 	forms  [16]form            // by kind
 }
 
-// form is how a value is printed. Less one, it is the quotes on either side.
+// form is how a value is printed. Its number minus one is how many quotes stand on each side.
 type form uint8
 
 const (

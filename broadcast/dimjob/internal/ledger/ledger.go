@@ -101,7 +101,7 @@ type Edit struct {
 	Bookmarks map[string][]byte
 }
 
-// Write makes an edit durable, in one call of the store. Of entries with one ID, the last stands.
+// Write makes an edit durable, mostly in one call of the store. Of entries with one ID, the last stands.
 func (l *Ledger) Write(ctx context.Context, edit Edit) error {
 	records := map[string]record{} // zero to remove
 	for _, entry := range edit.Put {
@@ -110,7 +110,7 @@ func (l *Ledger) Write(ctx context.Context, edit Edit) error {
 	for _, entry := range edit.Remove {
 		records[entry.id()] = record{}
 	}
-	var writes []dim.Write
+	var debts, writes []dim.Write
 	for job, bookmark := range edit.Bookmarks {
 		text, _ := json.Marshal(bookmark) // Bytes cannot fail.
 		writes = append(writes, ledgertable.Put(bookmarkPrefix+job, string(text)))
@@ -124,8 +124,9 @@ func (l *Ledger) Write(ctx context.Context, edit Edit) error {
 	defer l.busy.Release(1)
 	next := *l.View()
 	next.volatile = newSection(next.volatile.records)
+	lasting := false
 	for id := range records {
-		if id < firstVolatile {
+		if lasting = id < firstVolatile; lasting {
 			next.lasting, records[revision{}.id()] = newSection(next.lasting.records), newRecord(revision{rand.Text()[:10]})
 			next.revised = true
 			break
@@ -133,22 +134,32 @@ func (l *Ledger) Write(ctx context.Context, edit Edit) error {
 	}
 	// In this order, a join never sees a position without the debts that came with it.
 	for _, id := range slices.Sorted(maps.Keys(records)) {
-		if r := records[id]; r.entry == nil {
+		if records[id].entry == nil {
 			writes = append(writes, ledgertable.Delete(id))
 			delete(next.holder(id), id)
+			continue
+		}
+		next.holder(id)[id] = records[id]
+		if _, isDebt := records[id].entry.(Debt); isDebt && lasting {
+			debts = append(debts, ledgertable.Put(id, records[id].text))
 		} else {
-			writes = append(writes, ledgertable.Put(id, r.text))
-			next.holder(id)[id] = r
+			writes = append(writes, ledgertable.Put(id, records[id].text))
 		}
 	}
-	if err := apply(ctx, l.store, writes); err != nil {
-		return fmt.Errorf("write the ledger: %w", err)
+	// A store may make only some of a call's writes, and once a rule or a feeder is recorded, nothing shows that it was new.
+	for _, call := range [][]dim.Write{debts, writes} {
+		if err := apply(ctx, l.store, call); err != nil {
+			return fmt.Errorf("write the ledger: %w", err)
+		}
 	}
 	l.view.Store(&next)
 	return nil
 }
 
 func apply(ctx context.Context, store dim.Applier, writes []dim.Write) error {
+	if len(writes) == 0 {
+		return nil
+	}
 	refusals, err := store.Apply(ctx, writes)
 	if err == nil && len(refusals) > 0 {
 		return refusals[0].Err
