@@ -270,7 +270,8 @@ func (r *replica) setKey(places []int, value func(int) cdc.Value) bool {
 
 // find is a finder.
 func (r *replica) find(ctx context.Context, s *step, facts []*fact) error {
-	keys, ends, hashes := r.keys[:0], append(r.ends[:0], 0), r.hashes[:0]
+	keys, ends, hashes := r.keys[:0], r.ends[:0], r.hashes[:0]
+	ends = append(ends, 0)
 	for _, f := range facts {
 		keys = binary.BigEndian.AppendUint32(keys, r.ID)
 		for n := range f.key {

@@ -8,7 +8,7 @@ import (
 )
 
 // heapRoom is how large the heap may grow between collections, as long as less than that is live.
-const heapRoom = 48 << 20
+const heapRoom = 46 << 20
 
 // boundHeap trades time for memory, unless GOGC is set. By default Go lets the heap
 // double, so this collects sooner once over half of heapRoom is live, and never later.
