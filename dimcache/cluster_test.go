@@ -27,16 +27,23 @@ func startNode(t *testing.T, settings ...string) node {
 	return node{servers, t, connect(t, servers.URL("redis"), func(o *rueidis.ClientOption) { o.ForceSingleClient = true })}
 }
 
+func (n node) try(words ...string) (string, error) {
+	return n.client.Do(n.t.Context(), n.client.B().Arbitrary(words...).Build()).ToString()
+}
+
 func (n node) run(words ...string) string {
 	n.t.Helper()
-	reply, err := n.client.Do(n.t.Context(), n.client.B().Arbitrary(words...).Build()).ToString()
+	reply, err := n.try(words...)
 	require.NoError(n.t, err, words)
 	return reply
 }
 
 func (n node) await(text string, words ...string) {
 	n.t.Helper()
-	eventually(n.t, "a node says "+text, func() bool { return strings.Contains(n.run(words...), text) })
+	eventually(n.t, "a node says "+text, func() bool {
+		reply, _ := n.try(words...) // Sentinel cuts the connections of a node that it promotes.
+		return strings.Contains(reply, text)
+	})
 }
 
 func (n node) meet(other node) {
