@@ -21,6 +21,10 @@ type FactsConfig struct {
 	// Options are passed to franz-go. Its default compression is Snappy.
 	Options []kgo.Opt
 
+	// Source, if the job reads Kafka, is its source. Add then fails for a topic
+	// that the source reads, unless that is on another cluster.
+	Source *Source
+
 	// Retry is how to ride out an outage. The default is to retry for ever.
 	Retry cdc.RetryPolicy
 
@@ -34,6 +38,7 @@ type FactsConfig struct {
 type Facts struct {
 	producer producer       // is the sender's while there is one
 	rooms    map[string]int // by topic
+	feedback feedbackGuard
 
 	filling, spare parcel
 	sent           chan error // nil unless the spare parcel is being sent
@@ -48,7 +53,7 @@ type parcel struct {
 
 // NewFacts returns a writer of facts. Close it when it is done with.
 func NewFacts(config FactsConfig) (*Facts, error) {
-	f := &Facts{rooms: map[string]int{}}
+	f := &Facts{rooms: map[string]int{}, feedback: newFeedbackGuard(config.Source)}
 	f.producer.endpoint = endpoint{config.Brokers, "", config.Options, config.Retry, config.Logger}
 	if err := f.producer.initBrokers("FactsConfig"); err != nil {
 		return nil, err
@@ -87,6 +92,9 @@ func (f *Facts) Add(ctx context.Context, topic string, row, value []byte) (err e
 
 func (f *Facts) findRoom(ctx context.Context, topic string) (room int, err error) {
 	if err = f.wait(); err != nil {
+		return 0, err
+	}
+	if err = f.feedback.check(ctx, &f.producer.endpoint, topic); err != nil {
 		return 0, err
 	}
 	if room, err = f.producer.room(ctx, topic); err == nil {

@@ -1,6 +1,7 @@
 package kafkacdc_test
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -16,6 +17,7 @@ import (
 	"github.com/dimflow/dimflow/broadcast/dimjob"
 	"github.com/dimflow/dimflow/broadcast/tableprocess"
 	"github.com/dimflow/dimflow/cdc/kafkacdc"
+	"github.com/dimflow/dimflow/internal/testenv"
 )
 
 // stallingFacts calls stall once, when some of its facts are sent, more are buffered, and none is committed.
@@ -113,5 +115,20 @@ func factsInFlight(t *testing.T, revoked bool) {
 	}
 	for id := range rows {
 		require.Equal(t, versions, next[id], "row %d", id)
+	}
+}
+
+func addFactTo(t *testing.T, broker string, read *topic) error {
+	facts, err := kafkacdc.NewFacts(kafkacdc.FactsConfig{Brokers: []string{broker}, Source: read.source()})
+	require.NoError(t, err)
+	defer facts.Close()
+	return cmp.Or(facts.Add(deadline(t), read.name, nil, []byte("{}")), facts.Flush(deadline(t)))
+}
+
+func TestFactsStayOutOfTheirSourceByAnyAddress(t *testing.T) {
+	t.Parallel()
+	read := newTopic(t, 1)
+	for _, broker := range []string{read.broker, testenv.NewProxy(t, testenv.Kafka(t)).URL.Host} {
+		assert.ErrorContains(t, addFactTo(t, broker, read), "which the job reads", broker)
 	}
 }

@@ -108,6 +108,10 @@ func brokerIsKilled(t *testing.T) {
 	stop := start(t, source, written)
 	write(t, sink, inserts(0, 1000)...)
 	eventually(t, "it flows", func() bool { return written.count() == 1000 })
+	namesake := newTopic(t, 1)
+	_, err := k.admin.CreateTopic(deadline(t), 1, -1, nil, namesake.name)
+	require.NoError(t, err)
+	require.NoError(t, addFactTo(t, broker, namesake), "a source's topic may have a namesake on another cluster")
 
 	servers.Kill("kafka")
 	require.NoError(t, sink.Write(deadline(t), inserts(1000, 2000)))

@@ -81,12 +81,13 @@ type SourceStats struct {
 // A partition is not handed to another member while anything delivered is
 // uncommitted, unless the [cdc.Batch.Lease] has ended first.
 type Source struct {
-	config  SourceConfig
-	topics  topics
-	state   *state
-	session *session
-	batcher *batcher.Batcher
-	claim   *cdc.Claim // that the lease is on, or the last lease was
+	config   SourceConfig
+	endpoint endpoint
+	topics   topics
+	state    *state
+	session  *session
+	batcher  *batcher.Batcher
+	claim    *cdc.Claim // that the lease is on, or the last lease was
 
 	askedToCommit bool // by the last batch, and it has not
 }
@@ -112,7 +113,7 @@ func NewSource(config SourceConfig) (_ *Source, err error) {
 	if config.Group != "" {
 		e.logger = e.logger.With("group", config.Group)
 	}
-	s := &Source{config: config, topics: topics, state: newState(e.logger), batcher: batcher.New(config.Decoder)}
+	s := &Source{config: config, endpoint: e, topics: topics, state: newState(e.logger), batcher: batcher.New(config.Decoder)}
 	if s.session, err = newSession(e, topics, config, s.state); err != nil {
 		return nil, err
 	}

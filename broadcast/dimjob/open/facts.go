@@ -3,8 +3,6 @@ package open
 import (
 	"context"
 	"errors"
-	"fmt"
-	"slices"
 
 	"github.com/dimflow/dimflow/broadcast/dimjob"
 	"github.com/dimflow/dimflow/broadcast/tableprocess"
@@ -31,41 +29,24 @@ func parseFacts(address string) (kafkaAddress, error) {
 	return a, nil
 }
 
-// jobFacts opens the fact rules, and the Kafka that takes the facts.
-func (o *Opener) jobFacts(ctx context.Context, at Addresses, config *dimjob.Config) (err error) {
+func (o *Opener) jobFactRules(ctx context.Context, at Addresses, config *dimjob.Config) (err error) {
 	if at.Facts != "" && Scheme(at.Source) == "mysql" && o.State == "" && o.MySQL.Checkpoints == nil {
 		return invalid("state", " is needed to send facts from MySQL: with no checkpoint, what happens while the job is down would never be sent")
 	}
 	if at.FactRules != "" {
-		if config.FactRules, err = o.FactRules(ctx, at.FactRules); err != nil {
-			return err
-		}
+		config.FactRules, err = o.FactRules(ctx, at.FactRules)
 	}
+	return err
+}
+
+// jobFacts opens the Kafka that takes the facts, once the source is open.
+func (o *Opener) jobFacts(at Addresses, config *dimjob.Config) (err error) {
 	if at.Facts == "" {
 		return nil
 	}
 	a, _ := parseFacts(at.Facts) // It has been checked.
-	facts, err := kafkacdc.NewFacts(kafkacdc.FactsConfig{Brokers: a.brokers, Options: a.options, Retry: o.Retry, Logger: o.Logger})
-	if config.Facts, err = own(o, facts, err); err != nil {
-		return err
-	}
-	source, err := splitKafka(at.Source)
-	if err == nil && slices.ContainsFunc(source.brokers, func(broker string) bool { return slices.Contains(a.brokers, broker) }) {
-		config.Facts = factsBeside{facts, source.topics()}
-	}
-	return nil
-}
-
-// factsBeside keeps facts out of the topics that the job reads, where they would stop every reader.
-type factsBeside struct {
-	*kafkacdc.Facts
-	read []string
-}
-
-func (f factsBeside) Add(ctx context.Context, topic string, row, message []byte) error {
-	if slices.Contains(f.read, topic) {
-		f.Discard()
-		return fmt.Errorf("a fact rule writes topic %s, which the job reads: give it another sink_table", topic)
-	}
-	return f.Facts.Add(ctx, topic, row, message)
+	source, _ := config.Source.(*kafkacdc.Source)
+	facts, err := kafkacdc.NewFacts(kafkacdc.FactsConfig{Brokers: a.brokers, Options: a.options, Source: source, Retry: o.Retry, Logger: o.Logger})
+	config.Facts, err = own(o, facts, err)
+	return err
 }

@@ -82,10 +82,13 @@ func (o *Opener) Job(ctx context.Context, at Addresses, config dimjob.Config) (_
 	if err = cmp.Or(at.check(), stateForms.check(o.State)); err != nil {
 		return nil, err
 	}
-	if err = o.jobFacts(ctx, at, &config); err != nil {
+	if err = o.jobFactRules(ctx, at, &config); err != nil {
 		return nil, err
 	}
 	if err = o.jobSource(ctx, at, &config); err != nil {
+		return nil, err
+	}
+	if err = o.jobFacts(at, &config); err != nil {
 		return nil, err
 	}
 	if at.Rules != "" {

@@ -26,7 +26,8 @@ transaction.state.log.num.partitions=1
 log.cleaner.dedupe.buffer.size=8388608
 $(tr ' ' '\n' <<<"${KAFKA_PROPERTIES:-}")
 EOF
-  local java=(java -Xmx1g -XX:+UseSerialGC -cp "$cache/kafka/lib/*")
-  [[ -d $data/$1 ]] || "${java[@]}" kafka.tools.StorageTool format -t ZGltZmxvdy1rYWZrYS0wMQ -c "$data/$1.properties" >"$data/$1.log" 2>&1
+  local java=(java -Xmx1g -XX:+UseSerialGC -cp "$cache/kafka/lib/*") cluster
+  cluster=$(printf 'dimflow-%08d' "$base" | base64 | tr -d =) # 16 bytes, and others for each set
+  [[ -d $data/$1 ]] || "${java[@]}" kafka.tools.StorageTool format -t "$cluster" -c "$data/$1.properties" >"$data/$1.log" 2>&1
   launch "$1" 'Kafka Server started' "${java[@]}" kafka.Kafka "$data/$1.properties"
 }
