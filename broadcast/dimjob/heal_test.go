@@ -1,6 +1,7 @@
 package dimjob_test
 
 import (
+	"context"
 	"strings"
 	"testing"
 	"time"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/dimflow/dimflow/broadcast/dimjob/audit"
 	"github.com/dimflow/dimflow/broadcast/tableprocess"
+	"github.com/dimflow/dimflow/cdc"
 	"github.com/dimflow/dimflow/cdc/dim"
 	"github.com/dimflow/dimflow/cdc/jsonl"
 	"github.com/dimflow/dimflow/internal/testenv"
@@ -195,4 +197,23 @@ func TestARuleThatIsAddedWhileRunningIsWatchedToo(t *testing.T) {
 	becomes("dim_child", "ID=1;ID=2", xRule, rule("child", "dim_child", "id"))
 	p.exec("DELETE FROM parent WHERE id = 1")
 	becomes("dim_child", "ID=2", xRule, rule("child", "dim_child", "id"))
+}
+
+// slowWatcher takes a second to start, as one does that has many layouts to read.
+type slowWatcher struct{ dim.Watcher }
+
+func (w slowWatcher) Watch(ctx context.Context, bookmark []byte, tables cdc.TableFilter, report func(dim.Sighting) error) error {
+	time.Sleep(time.Second)
+	return w.Watcher.Watch(ctx, bookmark, tables, report)
+}
+
+func TestDDLJustAfterTheFirstRowIsSeen(t *testing.T) {
+	p := newTopic(t, "CREATE TABLE t (id INT PRIMARY KEY, x TEXT, y TEXT); INSERT INTO t VALUES (1, 'a', 'b')")
+	p.Watcher = slowWatcher{readerOf(t, p.db)}
+	p.send("t", "insert", `{"id":1,"x":"a","y":"b"}`)
+	p.follow(xRule)
+	p.waitForCommit()
+	require.Equal(t, "ID=1 X=a", p.rows("dim_t"))
+	p.exec("ALTER TABLE t CHANGE x y TEXT, CHANGE y x TEXT") // Unseen, it would make MySQL pass for a stale copy.
+	p.becomes("dim_t", "ID=1 X=b")
 }

@@ -101,7 +101,7 @@ func (w *writer) adopt(ctx context.Context, set *ruleSet, claim *cdc.Claim) erro
 		return err
 	}
 	w.herald.begin(set, claim)
-	w.tenure.startHealing()
+	w.tenure.startHealing(ctx)
 	return nil
 }
 

@@ -90,6 +90,7 @@ func (c *Config) write(ctx context.Context, edit ledger.Edit) error {
 type Healer struct {
 	stop    context.CancelFunc
 	finish  chan struct{}
+	watch   *watch
 	running sync.WaitGroup
 	err     error
 }
@@ -100,16 +101,26 @@ func (c *Config) Start(ctx, lease context.Context, claim cdc.Claim) *Healer {
 	ctx, h.stop = context.WithCancel(ctx)
 	page := min(maxPage, c.Rate)
 	t := &term{Config: c, claim: claim, lease: lease, finish: h.finish, page: page, limiter: rate.NewLimiter(rate.Limit(c.Rate), page)}
-	w := newWatch(t)
-	h.running.Go(func() { w.run(ctx) })
+	h.watch = newWatch(t)
+	h.running.Go(func() { h.watch.run(ctx) })
 	h.running.Go(func() {
 		defer h.stop()
 		if lease != nil {
 			defer context.AfterFunc(lease, h.stop)()
 		}
-		h.err = t.run(ctx, w)
+		h.err = t.run(ctx, h.watch)
 	})
 	return h
+}
+
+// AwaitWatch comes before the first row is written. DDL that changed that row unseen would
+// make the upstream pass for a stale copy. An upstream that is down does not hold the stream for long.
+func (h *Healer) AwaitWatch(ctx context.Context) {
+	select {
+	case <-h.watch.anchored:
+	case <-ctx.Done():
+	case <-time.After(patience):
+	}
 }
 
 // Finish is for a stream that has ended. It pays all that can be paid now, and stops.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -28,15 +29,21 @@ type watch struct {
 	currentAt atomic.Pointer[time.Time] // nil before the first sighting
 	blind     atomic.Bool
 	hurry     atomic.Pointer[func()]
+
+	// anchored is closed once nothing that happens later can be missed, or nothing can be seen.
+	anchored chan struct{}
+	anchor   func()
 }
 
 func newWatch(t *term) *watch {
-	w := &watch{term: t}
+	w := &watch{term: t, anchored: make(chan struct{})}
+	w.anchor = sync.OnceFunc(func() { close(w.anchored) })
 	w.blind.Store(t.Watcher == nil || t.claim.Direct)
 	return w
 }
 
 func (w *watch) run(ctx context.Context) {
+	defer w.anchor()
 	if w.Watcher == nil && !w.claim.Direct {
 		w.fail(errors.New("the upstream is no dim.Watcher: set the job's Config.Watcher"))
 		return
@@ -47,6 +54,9 @@ func (w *watch) run(ctx context.Context) {
 			bookmark, err = w.Ledger.Bookmark(ctx, w.claim.Job)
 			return err
 		})
+		if len(bookmark) > 0 {
+			w.anchor()
+		}
 		if err == nil {
 			router := w.Router()
 			err = w.Watcher.Watch(ctx, bookmark, router.Wants, func(s dim.Sighting) error {
@@ -64,6 +74,7 @@ func (w *watch) run(ctx context.Context) {
 }
 
 func (w *watch) fail(err error) {
+	w.anchor()
 	w.blind.Store(true)
 	w.update(func(s *Status) { s.Unwatched = err })
 	w.Logger.Error("cannot follow the upstream's log, so DDL, TRUNCATE and cascades are not seen", "error", err)
@@ -129,6 +140,7 @@ func (w *watch) record(ctx context.Context, s dim.Sighting) error {
 	if s.Hurry != nil {
 		w.hurry.Store(&s.Hurry)
 	}
+	w.anchor()
 	w.blind.Store(false)
 	w.update(func(s *Status) { s.Unwatched = nil })
 	return nil
