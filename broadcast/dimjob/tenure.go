@@ -112,9 +112,14 @@ func (t *tenure) writing(ctx context.Context) context.Context {
 	return dim.WithFence(ctx, t.fence)
 }
 
-func (t *tenure) startHealing(ctx context.Context) {
+func (t *tenure) startHealing() {
 	if t.healer == nil && t.books.Upstream != nil && len(t.claim.Parts) > 0 && t.claim.Parts[0].Index == 0 {
 		t.healer = t.healing.Start(dim.WithDamageHandler(t.life, t.books.oweRecheck), t.lease, *t.claim)
+	}
+}
+
+func (t *tenure) awaitWatch(ctx context.Context) {
+	if t.healer != nil {
 		t.healer.AwaitWatch(ctx)
 	}
 }

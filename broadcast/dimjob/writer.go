@@ -101,7 +101,7 @@ func (w *writer) adopt(ctx context.Context, set *ruleSet, claim *cdc.Claim) erro
 		return err
 	}
 	w.herald.begin(set, claim)
-	w.tenure.startHealing(ctx)
+	w.tenure.startHealing()
 	return nil
 }
 
@@ -160,6 +160,7 @@ func (w *writer) writeEvent(ctx context.Context, e event) error {
 
 // Flush publishes the position only after the rows, and so after the cache is invalidated.
 func (w *writer) Flush(ctx context.Context) error {
+	w.tenure.awaitWatch(ctx)
 	ctx = w.tenure.writing(ctx)
 	var rejects cdc.Rejects
 	err := w.shards.flush(ctx, &rejects)

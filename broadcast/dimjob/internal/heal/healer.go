@@ -113,13 +113,12 @@ func (c *Config) Start(ctx, lease context.Context, claim cdc.Claim) *Healer {
 	return h
 }
 
-// AwaitWatch comes before the first row is written. DDL that changed that row unseen would
-// make the upstream pass for a stale copy. An upstream that is down does not hold the stream for long.
+// AwaitWatch comes before a flush. DDL that changed the newest stored row unseen
+// would make the upstream pass for a stale copy.
 func (h *Healer) AwaitWatch(ctx context.Context) {
 	select {
 	case <-h.watch.anchored:
 	case <-ctx.Done():
-	case <-time.After(patience):
 	}
 }
 

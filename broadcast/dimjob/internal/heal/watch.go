@@ -44,6 +44,7 @@ func newWatch(t *term) *watch {
 
 func (w *watch) run(ctx context.Context) {
 	defer w.anchor()
+	defer time.AfterFunc(patience, w.anchor).Stop() // An upstream that is down must not hold the stream.
 	if w.Watcher == nil && !w.claim.Direct {
 		w.fail(errors.New("the upstream is no dim.Watcher: set the job's Config.Watcher"))
 		return
