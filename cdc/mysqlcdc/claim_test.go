@@ -129,6 +129,9 @@ func TestAReaderThatHealsGoesOnPastAGap(t *testing.T) {
 		d.run("DELETE FROM t")
 		f.expect("delete t v=c,id=1")
 
+		if d.isMariaDB() {
+			return // It goes by its server_id alone, which the tests' servers share.
+		}
 		// Another server may be a stale copy.
 		f.stop()
 		f.config.Address, f.config.Tables = testenv.MySQL(t).String(), []string{d.Name + ".t"}

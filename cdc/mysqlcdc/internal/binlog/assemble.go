@@ -56,7 +56,11 @@ func (r *Reader) handle(e *Event, flags uint16) error {
 	case previousGTIDsEvent, mariaGTIDListEvent:
 		return r.learnGTIDs(e, flags)
 	case incidentEvent:
-		return fmt.Errorf("%w: the server logged an incident, which means that it failed to log some", ErrLost)
+		// MariaDB's has no GTID, so it is sent again to a reader that goes on from after it.
+		if (Position{r.conn.Server, r.at.File, e.Offset}).Reached(r.from) || r.from.Server != r.conn.Server {
+			return fmt.Errorf("%w: the server logged an incident, which means that it failed to log some", ErrLost)
+		}
+		r.move()
 	case formatEvent, heartbeatEvent, stopEvent, ignorableEvent, contextEvent, viewChangeEvent,
 		intVarEvent, randEvent, userVarEvent, beginLoadEvent, appendBlockEvent, deleteFileEvent,
 		mariaCheckpointEvent, mariaEncryptionEvent:

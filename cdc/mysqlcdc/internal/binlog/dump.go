@@ -39,7 +39,7 @@ type Options struct {
 
 // Open starts to read after a cursor, and takes the connection over.
 func Open(c *wire.Conn, from Cursor, options Options) (*Reader, error) {
-	r := &Reader{Options: options, conn: c, tables: map[uint64]mappedTable{}}
+	r := &Reader{Options: options, conn: c, from: from.Position, tables: map[uint64]mappedTable{}}
 	// The server sends a checksum with events whose file has them, if it is told that we know of checksums.
 	settings := fmt.Sprintf("SET @master_binlog_checksum='NONE', @source_binlog_checksum='NONE', @mariadb_slave_capability=4, "+
 		"@master_heartbeat_period=%d, @source_heartbeat_period=%[1]d", options.Heartbeat)
@@ -57,7 +57,21 @@ func Open(c *wire.Conn, from Cursor, options Options) (*Reader, error) {
 		return nil, fmt.Errorf("%w: the position %s belongs to %s, but the address now leads to %s, and without GTIDs (gtid_mode=ON) it means nothing there",
 			ErrLost, from.Position, from.Server, c.Server)
 	}
+	if r.byGTID && c.MariaDB && from.Server == c.Server {
+		if err := refuseReset(c, from); err != nil {
+			return nil, err
+		}
+	}
 	return r, c.Command(r.dumpCommand(from))
+}
+
+// refuseReset does what MySQL does by itself. MariaDB takes any GTID of a domain that its log lacks.
+func refuseReset(c *wire.Conn, from Cursor) error {
+	end, err := Now(c)
+	if err == nil && !end.Reached(from.Position) && !end.GTIDs.Contains(from.GTIDs) {
+		return fmt.Errorf("%w: the log ends before %s, so it has been reset", ErrLost, from.Position)
+	}
+	return err
 }
 
 func (r *Reader) readGTIDMode() error {

@@ -54,6 +54,7 @@ func (tx *Transaction) IsMove() bool { return !tx.Anonymous && tx.GTID.Sequence 
 type Reader struct {
 	Options
 	conn     *wire.Conn
+	from     Position // of the caller's cursor
 	byGTID   bool     // the caller's cursor has all the GTIDs so far
 	skipTo   Position // transactions up to here have been read before
 	gtidMode bool
