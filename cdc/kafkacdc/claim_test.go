@@ -236,15 +236,8 @@ func gapOfANewTopic(t *testing.T, tweaks ...tweak) {
 	k.sendIDs(0, 1, 2, 3)
 	source := selecting(k.source(tweaks...), cdc.Selection{Heals: true})
 	read(t, source, 3)
-	_, err := k.admin.DeleteTopic(deadline(t), k.name)
-	require.NoError(t, err)
-	_, err = k.admin.CreateTopic(deadline(t), 1, 1, nil, k.name)
-	require.NoError(t, err)
-	eventually(t, "the broker has the new topic", func() bool {
-		ends, err := k.admin.ListEndOffsets(t.Context(), k.name)
-		return err == nil && ends.Error() == nil && len(ends[k.name]) == 1 && ends[k.name][0].Offset == 0
-	})
-	k.sendBy(k.newClient(), 0, insert(4), insert(5), insert(6), insert(7))
+	k.makeAnew()
+	k.sendIDs(0, 4, 5, 6, 7)
 	if err := source.Commit(deadline(t)); !errors.Is(err, cdc.ErrRevoked) { // It may land on the new topic.
 		require.NoError(t, err)
 	}

@@ -87,6 +87,23 @@ func (k *topic) awaitPartitions(n int) {
 	})
 }
 
+// makeAnew deletes the topic, and makes an empty one of its name. A broker hears of
+// both a moment after they are answered, and until then gives clients the old one.
+func (k *topic) makeAnew() {
+	k.t.Helper()
+	_, err := k.admin.DeleteTopic(deadline(k.t), k.name)
+	require.NoError(k.t, err)
+	made, err := k.admin.CreateTopic(deadline(k.t), 1, 1, nil, k.name)
+	require.NoError(k.t, err)
+	eventually(k.t, "the broker has the new topic", func() bool {
+		topics, err := k.admin.ListTopics(k.t.Context(), k.name)
+		return err == nil && topics[k.name].ID == made.ID
+	})
+	k.client = k.newClient()
+	k.admin = kadm.NewClient(k.client)
+	k.awaitPartitions(1)
+}
+
 func (k *topic) newClient(options ...kgo.Opt) *kgo.Client {
 	client, err := kgo.NewClient(append([]kgo.Opt{
 		kgo.SeedBrokers(k.broker), kgo.DefaultProduceTopic(k.name), kgo.RecordPartitioner(kgo.ManualPartitioner()),

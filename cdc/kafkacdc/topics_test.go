@@ -89,15 +89,12 @@ func oneTopicMadeAnew(t *testing.T, tweaks ...tweak) {
 	source := selecting(a.source(append(tweaks, beside(b))...), cdc.Selection{Heals: true})
 	read(t, source, 2)
 	require.NoError(t, source.Commit(deadline(t)))
-	_, err := b.admin.DeleteTopic(deadline(t), b.name)
-	require.NoError(t, err)
-	_, err = b.admin.CreateTopic(deadline(t), 1, 1, nil, b.name)
-	require.NoError(t, err)
+	b.makeAnew()
 
 	claim := until(t, source, func(batch cdc.Batch) bool { return len(batch.Claim.Parts) == 2 && batch.Claim.Parts[1].Gap != "" }).Claim
 	require.Equal(t, cdc.Part{Start: a.position(0, 1), Resumed: true}, claim.Parts[0])
 	require.Equal(t, b.position(0, 0), claim.Parts[1].Start)
-	b.sendBy(b.newClient(), 0, insert(3))
+	b.sendIDs(0, 3)
 	require.Equal(t, []int{3}, ids(read(t, source, 1).Changes))
 }
 

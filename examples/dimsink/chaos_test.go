@@ -81,7 +81,7 @@ func (s chaos) run(t *testing.T) {
 	c.drain()
 	logf("%d changes are committed; the readers' cache: %+v", c.history.count.Load(), c.cache.Stats())
 	require.EqualValues(t, s.changes, c.history.count.Load())
-	retries, handovers := c.logged("cannot write to the store"), c.logged("handed over")
+	retries, handovers := c.logged("cannot write to the store")+c.logged("cannot keep the ledger"), c.logged("handed over")
 	logf("%d writes were retried, %d commits had no answer, and partitions were handed over %d times", retries, c.logged("may still land"), handovers)
 	assert.Positive(t, min(retries, handovers), "the faults met work under way")
 	assert.Equal(t, s.direct, c.logged("goes straight to HBase") > 0)

@@ -74,7 +74,7 @@ func TestAnInstanceThatIsFrozenInAFlushChangesNothingWhenItWakes(t *testing.T) {
 		link := testenv.NewProxy(t, testenv.Phoenix(t))
 		first := s.start(s.job("-store", link.URL.JoinPath(schema).String()))
 		s.converges("the first copy")
-		link.SetDown(true)
+		link.SetDownAt("stale") // Any sooner, and the job might stop at its ledger, before it has read the rows.
 		s.exec(stuck)
 		first.Logs("cannot write to the store")
 		s.signal(first, syscall.SIGSTOP)

@@ -1,6 +1,7 @@
 package testenv
 
 import (
+	"bytes"
 	"io"
 	"net"
 	"net/url"
@@ -18,6 +19,7 @@ type Proxy struct {
 	mu     sync.Mutex
 	conns  map[net.Conn]bool
 	down   bool
+	downAt []byte
 	copies sync.WaitGroup
 }
 
@@ -60,10 +62,10 @@ func (p *Proxy) forward(client net.Conn, target string) {
 	}
 	p.conns[client], p.conns[server] = true, true
 	p.copies.Go(func() { p.pipe(client, server) })
-	p.copies.Go(func() { p.pipe(server, client) })
+	p.copies.Go(func() { p.pipe(server, io.TeeReader(client, &tripwire{proxy: p})) })
 }
 
-func (p *Proxy) pipe(to, from net.Conn) {
+func (p *Proxy) pipe(to net.Conn, from io.Reader) {
 	_, _ = io.Copy(to, from)
 	_ = to.Close()
 	p.mu.Lock()
@@ -88,4 +90,33 @@ func (p *Proxy) SetDown(down bool) {
 	if down {
 		p.Cut()
 	}
+}
+
+// SetDownAt starts an outage when a client next sends text, which does not reach the server.
+func (p *Proxy) SetDownAt(text string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.downAt = []byte(text)
+}
+
+// tripwire looks for the text of SetDownAt in what one client sends.
+type tripwire struct {
+	proxy *Proxy
+	tail  []byte // The text may come in two reads.
+}
+
+func (w *tripwire) Write(sent []byte) (int, error) {
+	w.proxy.mu.Lock()
+	text, tripped := w.proxy.downAt, false
+	if len(text) > 0 {
+		w.tail = append(w.tail[max(0, len(w.tail)-len(text)):], sent...)
+		if tripped = bytes.Contains(w.tail, text); tripped {
+			w.proxy.downAt = nil
+		}
+	}
+	w.proxy.mu.Unlock()
+	if tripped {
+		w.proxy.SetDown(true)
+	}
+	return len(sent), nil
 }
