@@ -162,3 +162,27 @@ func TestAPartialUpdateOfATableThatIsNewerThanTheRulesIsCompleted(t *testing.T) 
 	p.send("t_1", "update", `{"id":2,"status":1}`)
 	p.until("the row has entered", func() bool { return p.rows("dim_t") == "ID=2 NAME=ann" })
 }
+
+func TestADimensionFromBeforeTheLedgerLoadsANewShardButNotAQuietOne(t *testing.T) {
+	p, quiet, added := newTopic(t, twoRows), testenv.NewDatabase(t, testenv.MySQL(t)), testenv.NewDatabase(t, testenv.MySQL(t))
+	testenv.Exec(t, quiet.DB, "CREATE TABLE t (id INT PRIMARY KEY, x TEXT); INSERT INTO t VALUES (5, 'quiet')")
+	testenv.Exec(t, added.DB, "CREATE TABLE t (id INT PRIMARY KEY, x TEXT); INSERT INTO t VALUES (8, 'old'), (9, 'new')")
+	table, err := p.Store.Define(t.Context(), dim.Table{Name: "DIM_T", Columns: []string{"ID", "X"}, Key: []string{"ID"}})
+	require.NoError(t, err)
+	for id, x := range map[string]string{"1": "a", "2": "c", "5": "quiet"} {
+		_, err = p.Store.Apply(t.Context(), []dim.Write{{Row: cdc.NewRow(table.Layout(), cdc.Text(id), cdc.Text(x))}})
+		require.NoError(t, err)
+	}
+	p.Upstream = readerOf(t, p.db, quiet, added)
+	p.follow(xRule)
+	p.send("t", "update", `{"id":1,"x":"a"}`)
+	p.waitForCommit()
+
+	p.add(quiet.Name+".t", "update", `{"id":5,"x":"quiet"}`)
+	p.waitForCommit()
+	p.becomes("dim_t", "ID=1 X=a;ID=2 X=c;ID=5 X=quiet")
+	assert.NotContains(t, p.log.String(), "checking a dimension")
+
+	p.add(added.Name+".t", "insert", `{"id":9,"x":"new"}`)
+	p.becomes("dim_t", "ID=1 X=a;ID=2 X=c;ID=5 X=quiet;ID=8 X=old;ID=9 X=new")
+}

@@ -125,8 +125,8 @@ func (p *payer) payDimension(ctx context.Context, name string, debts []ledger.De
 	debts = slices.DeleteFunc(slices.Clone(debts), func(d ledger.Debt) bool { return !payable(d) })
 	// The others are another job's, or have no table in reach yet.
 	p.holdBack(slices.DeleteFunc(slices.Clone(all), payable), surveyInterval)
-	if len(debts) == 0 {
-		return nil
+	if debts, err = p.withoutNeedless(ctx, table, debts); err != nil || len(debts) == 0 {
+		return err
 	}
 	c := &check{term: p.term, table: table, trust: &trust{term: p.term}, between: p.between}
 	if err := c.run(ctx, debts, feeders); err != nil {

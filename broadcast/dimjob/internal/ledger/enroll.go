@@ -46,8 +46,10 @@ func (r *Reach) enroll(v *View, router *tableprocess.Router, dimension string, c
 		covered := (len(known) == 0 || r.Table(f.Database, f.Table) == nil) &&
 			slices.ContainsFunc(v.Debts(dimension), func(d Debt) bool { return d.Fill && d.IsWhole() && d.Concerns(f) })
 		// A topic brings only the rows that change. A source that is direct takes a snapshot.
-		if !r.Direct && !adopted && !covered {
-			entries = append(entries, Owe(Debt{Dimension: dimension, Feeder: f.Name(), Cause: f.Name() + " feeds it now", Fill: true, Prune: true, Initial: true}))
+		// Of a dimension from before the ledger, the first feeders are old, and a later one may only have been quiet.
+		if !r.Direct && !covered && (!adopted || len(known) > 0 && r.Table(f.Database, f.Table) != nil) {
+			cause := f.Name() + " feeds it now"
+			entries = append(entries, Owe(Debt{Dimension: dimension, Feeder: f.Name(), Cause: cause, Fill: true, Prune: !adopted, IfMissing: adopted, Initial: true}))
 		}
 	}
 	return entries

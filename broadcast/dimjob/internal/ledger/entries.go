@@ -103,6 +103,9 @@ type Debt struct {
 	// Initial marks the first load, which a job with no upstream expects from its stream.
 	Initial bool `json:",omitempty"`
 
+	// IfMissing says that the store may have had the feeder's rows all along. A sample of them settles that.
+	IfMissing bool `json:",omitempty"`
+
 	// Wait is how long its maker may still be paying it itself.
 	Wait time.Duration `json:",omitempty"`
 

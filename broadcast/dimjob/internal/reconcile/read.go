@@ -130,6 +130,7 @@ func (t *Table) StoredPage(ctx context.Context, after []string, limit int) ([]St
 // SourcePage is what some of MySQL's rows come to in the store.
 type SourcePage struct {
 	Rows    int
+	Sought  int       // the keys of those that pass the filter
 	Absent  []State   // of the keys that the store lacks
 	Keyless []cdc.Row // the keys, with NULL in them, of rows that pass the filter
 	Feeder  *cdc.Table
@@ -138,20 +139,24 @@ type SourcePage struct {
 // WalkSources seeks each of MySQL's rows in the store, up to limit at a time.
 func (t *Table) WalkSources(ctx context.Context, limit int, visit func(SourcePage) error) error {
 	for _, feeder := range t.feeders {
-		err := t.sides.readSource(ctx, feeder, func(current *cdc.Table) error {
-			return t.sides.Upstream.Scan(ctx, current, InPages(limit, func(rows []cdc.Row) error {
-				page, err := t.sourcePage(ctx, feeder, rows)
-				if err != nil {
-					return err
-				}
-				return visit(page)
-			}))
-		})
-		if err != nil {
+		if err := t.WalkSource(ctx, feeder, limit, visit); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// WalkSource is WalkSources for one of the feeders.
+func (t *Table) WalkSource(ctx context.Context, feeder *cdc.Table, limit int, visit func(SourcePage) error) error {
+	return t.sides.readSource(ctx, feeder, func(current *cdc.Table) error {
+		return t.sides.Upstream.Scan(ctx, current, InPages(limit, func(rows []cdc.Row) error {
+			page, err := t.sourcePage(ctx, feeder, rows)
+			if err != nil {
+				return err
+			}
+			return visit(page)
+		}))
+	})
 }
 
 func (t *Table) sourcePage(ctx context.Context, feeder *cdc.Table, rows []cdc.Row) (SourcePage, error) {
@@ -167,6 +172,7 @@ func (t *Table) sourcePage(ctx context.Context, feeder *cdc.Table, rows []cdc.Ro
 			keys, seen[id] = append(keys, key), true
 		}
 	}
+	page.Sought = len(keys)
 	stored, err := t.FindStored(ctx, keys)
 	if err != nil {
 		return page, err
