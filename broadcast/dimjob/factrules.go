@@ -88,24 +88,6 @@ func (f *factRules) nameLeftOut(given []tableprocess.FactRule) {
 	f.leftOut = given
 }
 
-// logFactRules is called only once the source selects by the rules, as a fact that came before that is not sent.
-func (j *Job) logFactRules(was, now *ruleSet) {
-	if was == nil {
-		j.config.Logger.Info("fact rules loaded", "rules", len(now.config.Facts))
-		return
-	}
-	for _, rule := range was.config.Facts {
-		if !slices.ContainsFunc(now.config.Facts, rule.Equal) {
-			j.config.Logger.Info("fact rule deleted", "rule", rule.String())
-		}
-	}
-	for _, rule := range now.config.Facts {
-		if !slices.ContainsFunc(was.config.Facts, rule.Equal) {
-			j.config.Logger.Info("fact rule added", "rule", rule.String())
-		}
-	}
-}
-
 // bothFeeds is the rules and the fact rules as one feed. It is as current as the older of the
 // two, and has no rules while either has none, as that one is then probably being reloaded.
 type bothFeeds struct {

@@ -56,11 +56,11 @@ func New(config Config) (*Job, error) {
 	}
 	j.follower = &ruleFollower{Config: &j.config, books: books, keeper: j.keeper, publisher: publisher, stats: j.stats, facts: factRules{Config: &j.config}}
 	j.source = &ruledSource{
-		Source: config.Source, rules: rules, maxAge: config.MaxRuleAge, stats: j.stats, onBatch: j.reporter.doctor.saw,
+		Source: config.Source, rules: rules, maxAge: config.MaxRuleAge, stats: j.stats, onBatch: j.reporter.doctor.saw, onRules: j.logRules,
 		selector: &selector{source: config.Source, books: books, keeper: j.keeper, stats: j.stats, shown: shown},
 	}
 	if j.sink = j.keeper; config.Facts != nil {
-		j.sink, j.source.onRules = &splitter{facts: config.Facts, rest: j.keeper, stats: j.stats, unflushed: map[string]int64{}}, j.logFactRules
+		j.sink = &splitter{facts: config.Facts, rest: j.keeper, stats: j.stats, unflushed: map[string]int64{}}
 	}
 	return j, nil
 }

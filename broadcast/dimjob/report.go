@@ -2,6 +2,7 @@ package dimjob
 
 import (
 	"errors"
+	"slices"
 	"strings"
 
 	"github.com/dimflow/dimflow/broadcast/tableprocess"
@@ -34,24 +35,52 @@ func (f *ruleFollower) report(bad []*tableprocess.RuleError, inForce map[string]
 	return nil
 }
 
-func (f *ruleFollower) logChanges(next *ruleSet) {
-	if f.starting() {
-		f.Logger.Info("rules loaded", "rules", len(next.rules), "tables", len(next.tables))
+// logRules is called only once the source selects by the rules, so that they apply to every change that follows its lines.
+func (j *Job) logRules(was, now *ruleSet) {
+	j.logDimensionRules(was, now)
+	if j.config.Facts != nil {
+		j.logFactRules(was, now)
 	}
-	for _, rule := range next.rules {
+}
+
+func (j *Job) logDimensionRules(was, now *ruleSet) {
+	log := j.config.Logger
+	if was == nil {
+		log.Info("rules loaded", "rules", len(now.rules), "tables", len(now.tables))
+		for _, rule := range now.rules {
+			log.Debug("rule loaded", "rule", rule.String())
+		}
+		return
+	}
+	for _, rule := range now.rules {
 		switch {
-		case f.starting():
-			f.Logger.Debug("rule loaded", "rule", rule.String())
-		case f.inForce.has(rule):
-		case f.inForce.bySource[rule.Source()] != nil:
-			f.Logger.Info("rule changed", "rule", rule.String())
+		case was.has(rule):
+		case was.bySource[rule.Source()] != nil:
+			log.Info("rule changed", "rule", rule.String())
 		default:
-			f.Logger.Info("rule added", "rule", rule.String())
+			log.Info("rule added", "rule", rule.String())
 		}
 	}
-	for _, rule := range f.inForce.rules {
-		if !f.starting() && next.bySource[rule.Source()] == nil {
-			f.Logger.Info("rule deleted; its dimension table stays as it is", "rule", rule.String())
+	for _, rule := range was.rules {
+		if now.bySource[rule.Source()] == nil {
+			log.Info("rule deleted; its dimension table stays as it is", "rule", rule.String())
+		}
+	}
+}
+
+func (j *Job) logFactRules(was, now *ruleSet) {
+	if was == nil {
+		j.config.Logger.Info("fact rules loaded", "rules", len(now.config.Facts))
+		return
+	}
+	for _, rule := range was.config.Facts {
+		if !slices.ContainsFunc(now.config.Facts, rule.Equal) {
+			j.config.Logger.Info("fact rule deleted", "rule", rule.String())
+		}
+	}
+	for _, rule := range now.config.Facts {
+		if !slices.ContainsFunc(was.config.Facts, rule.Equal) {
+			j.config.Logger.Info("fact rule added", "rule", rule.String())
 		}
 	}
 }

@@ -108,7 +108,6 @@ func (f *ruleFollower) change(ctx context.Context, update tableprocess.Update) e
 	if err != nil {
 		return err
 	}
-	f.logChanges(next)
 	f.given, f.inForce = update.Rules, next
 	f.publisher.Set(next, update.CurrentAt)
 	return nil

@@ -24,7 +24,7 @@ type ruledSource struct {
 	selector *selector
 	stats    *counters
 	onBatch  func(*cdc.Batch)
-	onRules  func(was, now *ruleSet) // once the source selects by them; it may be nil
+	onRules  func(was, now *ruleSet) // once the source selects by them
 
 	version  version
 	last     *cdc.Batch // its claim and lease, if there was one
@@ -39,9 +39,8 @@ func (s *ruledSource) Next(ctx context.Context) (cdc.Batch, error) {
 			return cdc.Batch{}, err
 		}
 		if latest.Number != s.version.Number {
-			if s.selector.use(latest.Value); s.onRules != nil {
-				s.onRules(s.version.Value, latest.Value)
-			}
+			s.selector.use(latest.Value)
+			s.onRules(s.version.Value, latest.Value)
 			if s.version = latest; s.last != nil {
 				return s.empty(), nil // The ledger must learn of the rules even if the stream is idle.
 			}

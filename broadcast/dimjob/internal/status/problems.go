@@ -107,7 +107,7 @@ func RulesOld() ledger.Problem {
 
 // BadRule is for a rule that is not in force, or has lost a column.
 func BadRule(bad *tableprocess.RuleError) ledger.Problem {
-	p := problem("bad_rule", fmt.Sprintf("The rule for %q is bad: %.500s.", bad.Rule.SourceTable, bad.Err), "Correct the rule. Its table then heals.")
+	p := problem("bad_rule", fmt.Sprintf("The rule for %q is bad: %.500s.", bad.Rule.SourceTable, bad.Err), "Correct the rule, or give the job what it lacks. The table then heals.")
 	p.Table = bad.Rule.SinkTable
 	return p
 }
