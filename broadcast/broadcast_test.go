@@ -69,6 +69,9 @@ func TestWhileEndsWhenTheVersionMayNotBeUsed(t *testing.T) {
 			during, cancel := state.While(t.Context(), version)
 			defer cancel()
 			c.event(writer)
+			if name != "too old" {
+				assert.Equal(t, c.ends, during.Err() != nil, "%s: before the writer returns", name)
+			}
 			after, cancel := state.While(t.Context(), version)
 			defer cancel()
 			synctest.Wait()

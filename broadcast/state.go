@@ -38,15 +38,13 @@ type State[S any] struct {
 	err     error
 	changed chan struct{} // closed and replaced at every change
 
-	// term ends when the version may no longer be used for new work.
-	term    context.Context
-	endTerm context.CancelFunc
+	// readers are woken before a write returns, so that none takes later input under the old version.
+	readers map[context.Context]context.CancelFunc
 }
 
 // NewState returns a state with no version yet, and the only way to write it.
 func NewState[S any](config StateConfig) (*State[S], *Writer[S]) {
-	s := &State[S]{maxAge: config.MaxAge, changed: make(chan struct{})}
-	s.term, s.endTerm = context.WithCancel(context.Background())
+	s := &State[S]{maxAge: config.MaxAge, changed: make(chan struct{}), readers: map[context.Context]context.CancelFunc{}}
 	return s, &Writer[S]{state: s}
 }
 
@@ -94,8 +92,13 @@ func (s *State[S]) While(ctx context.Context, version Version[S]) (context.Conte
 	if version.Number != s.version.Number || !s.ready() {
 		cancel()
 	}
-	stop := context.AfterFunc(s.term, cancel)
-	return ctx, func() { stop(); cancel() }
+	s.readers[ctx] = cancel
+	return ctx, func() {
+		cancel()
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		delete(s.readers, ctx)
+	}
 }
 
 func (s *State[S]) ages() bool { return s.maxAge > 0 && !s.closed }

@@ -1,7 +1,6 @@
 package broadcast
 
 import (
-	"context"
 	"errors"
 	"time"
 )
@@ -50,7 +49,7 @@ func (w *Writer[S]) Close(err error) {
 	})
 }
 
-func (w *Writer[S]) update(endsTerm bool, change func(*State[S])) {
+func (w *Writer[S]) update(wakesReaders bool, change func(*State[S])) {
 	s := w.state
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -58,9 +57,11 @@ func (w *Writer[S]) update(endsTerm bool, change func(*State[S])) {
 		return
 	}
 	change(s)
-	if endsTerm {
-		s.endTerm()
-		s.term, s.endTerm = context.WithCancel(context.Background())
+	if wakesReaders {
+		for _, wake := range s.readers {
+			wake()
+		}
+		clear(s.readers)
 	}
 	close(s.changed)
 	s.changed = make(chan struct{})
