@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	"slices"
 	"strconv"
+	"sync"
 	"testing"
 	"time"
 
@@ -62,13 +63,16 @@ func history(seed uint64) (changes []cdc.Change, rows []string) {
 
 var errCrashed = errors.New("crashed")
 
-// fuse fails the k-th step, and every later one, as in a dead process.
+// fuse fails the k-th step, and every later one, as in a dead process. The job's background work takes steps too.
 type fuse struct {
+	mu     sync.Mutex
 	left   int
 	blewAt string
 }
 
 func (f *fuse) step(name string) error {
+	f.mu.Lock()
+	defer f.mu.Unlock()
 	if f.left--; f.left == 0 {
 		f.blewAt = name
 	}
