@@ -105,6 +105,18 @@ func TestALedgerThatCannotBeRead(t *testing.T) {
 	assert.Equal(t, Stats{Hits: 1, Misses: 1, StoreQueries: 1}, denied.Stats())
 }
 
+func TestAWriterThatIsSlowToStartIsNotTakenForAnotherStores(t *testing.T) {
+	r := newRig(t, singleBackend(t))
+	store, config := newSQLite(t), InvalidatorConfig{KeyLayout: "slow" + r.layout()}
+	slow := r.newWriter(store, r.client, config)
+	slow.upkeep(r.ctx, false)
+	_, err := slow.Define(r.ctx, users)
+	require.NoError(t, err)
+	second := r.newWriter(store, r.client, config)
+	second.upkeep(r.ctx, false)
+	assert.Zero(t, second.Stats().OtherStores)
+}
+
 func TestWritersOfTwoStoresAreReported(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, singleBackend(t))

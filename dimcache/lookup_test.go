@@ -127,10 +127,12 @@ func batches(t *testing.T, b backend) {
 	}
 	assert.Equal(t, 1, r.queries(getMany(keys[:100], want[:100])))
 	assert.Equal(t, 1, r.queries(getMany(append(keys, []string{"none"}, keys[500]), append(want, "", want[500]))))
-	client.trips.Store(0)
-	assert.Zero(t, r.queries(getMany(keys, want)))
-	assert.Zero(t, r.queries(getMany(nil, nil)))
-	assert.EqualValues(t, 1, client.trips.Load())
+	eventually(t, "a read takes one trip, between two of the cache's own checks of Redis", func() bool {
+		client.trips.Store(0)
+		assert.Zero(t, r.queries(getMany(keys, want)))
+		assert.Zero(t, r.queries(getMany(nil, nil)))
+		return client.trips.Load() == 1
+	})
 }
 
 func byOtherColumns(t *testing.T, b backend) {

@@ -116,15 +116,16 @@ func (r *roster) read(ctx context.Context, identity string, sign bool) error {
 	return nil
 }
 
-// upkeep is the work that keeps Redis true while nothing is written. At the
-// start it does not sign the roster: instances that race to give a new store its
-// identity may still disagree, and would report each other.
+// upkeep is the work that keeps Redis true while nothing is written. Until after
+// the start it does not sign the roster: a new store may have no identity yet, or instances
+// that race to give it one may still disagree, and they would report each other.
 func (v *Invalidator) upkeep(ctx context.Context, atStart bool) {
+	signs := !atStart && (len(v.definedTables()) > 0 || v.rows.Load() > 0)
 	bounded, cancel := context.WithTimeout(ctx, identityTimeout)
 	identity, err := v.refreshIdentity(bounded)
 	cancel()
 	if err == nil {
-		err = errors.Join(v.cleaner.clean(ctx, identity), v.roster.read(ctx, identity, !atStart), v.publish(ctx, v.definedTables()))
+		err = errors.Join(v.cleaner.clean(ctx, identity), v.roster.read(ctx, identity, signs), v.publish(ctx, v.definedTables()))
 	}
 	if ctx.Err() == nil && !v.upkeepFails.Swap(err != nil) && err != nil {
 		v.config.Logger.Warn("cannot look after the cache; retrying", "error", err)

@@ -30,12 +30,16 @@ func TestStaleEntriesInRedis(t *testing.T) {
 	r := newRig(t, userRule)
 	r.mysql.create("edu.user", "id,name,level", "1,ann,1", "2,bob,NULL", "3,cat,2", "5,eve,NULL")
 	r.putUsers("1,ann,1", "2,bob,NULL", "3,cat,2", "5,eve,null")
-	cache, err := dimcache.New(r.store, client, dimcache.Config{KeyLayout: layout, RedisTimeout: time.Minute, Lifetime: time.Hour})
-	require.NoError(t, err)
-	defer cache.Close()
 	invalidator, err := dimcache.NewInvalidator(r.store, client, dimcache.InvalidatorConfig{KeyLayout: layout, SecondDelete: -1})
 	require.NoError(t, err)
 	defer invalidator.Close()
+	users, err := r.store.Describe(t.Context(), "dim_user")
+	require.NoError(t, err)
+	_, err = invalidator.Define(t.Context(), users) // A writer clears the cache at its start, which must come before the entries.
+	require.NoError(t, err)
+	cache, err := dimcache.New(r.store, client, dimcache.Config{KeyLayout: layout, RedisTimeout: time.Minute, Lifetime: time.Hour})
+	require.NoError(t, err)
+	defer cache.Close()
 	r.Cache, r.Store = cache, invalidator
 
 	_, err = cache.Find(t.Context(), "dim_user", map[string]string{"id": "1"})
