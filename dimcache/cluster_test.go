@@ -101,14 +101,13 @@ func clusterFailover(t *testing.T, b backend, primaries []node) {
 	for _, writer := range r.writers {
 		require.NoError(t, writer.Close()) // Readers must not need one.
 	}
-	cache := r.newCache(Config{})
+	cache := r.newCache(Config{Lease: lapsing})
 	names := func() string {
 		rows, err := cache.GetMany(r.ctx, "dim_user", keys)
 		require.NoError(t, err)
 		return column(rows, "name")
 	}
-	names()
-	require.Zero(t, r.queries(func() { names() }))
+	eventually(t, "lookups hit", func() bool { return r.queries(func() { names() }) == 0 })
 	var javaKeys []string
 	for id := range writes {
 		writes[id], javaKeys = user(keys[id][0], "Bo"), append(javaKeys, r.space+"dim_user:id:"+keys[id][0])

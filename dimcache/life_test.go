@@ -14,7 +14,6 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
-	"time"
 
 	"github.com/redis/rueidis"
 	"github.com/stretchr/testify/assert"
@@ -68,8 +67,8 @@ func TestRestartFromAnOldDump(t *testing.T) {
 	t.Parallel()
 	redis := startNode(t)
 	r := newRig(t, backend{redis.URL("redis"), newSQLite(t)}, byCity)
-	long := Config{AbsentLifetime: 10 * patient}
-	remote, local := r.newCache(long), r.dial(r.redis, Config{AbsentLifetime: 10 * patient, LocalBytes: 1 << 20})
+	long := Config{AbsentLifetime: 10 * patient, Lease: lapsing}
+	remote, local := r.newCache(long), r.dial(r.redis, Config{AbsentLifetime: 10 * patient, Lease: lapsing, LocalBytes: 1 << 20})
 	r.write(before...)
 	r.warm(seenBefore, remote, local)
 	r.set(r.javaKey(), `{"NAME":"Ann"}`)
@@ -131,7 +130,7 @@ func TestFailoverAndBack(t *testing.T) {
 	first, second := startNode(t), startNode(t)
 	second.follow(first)
 	r := newRig(t, backend{first.URL("redis"), newSQLite(t)}, byCity)
-	cache := r.newCache(Config{})
+	cache := r.newCache(Config{Lease: lapsing})
 	r.write(before...)
 	r.warm(seenBefore, cache)
 	r.set(r.javaKey(), "{}")
@@ -158,7 +157,7 @@ func TestARedisThatRefusesINFO(t *testing.T) {
 	t.Parallel()
 	redis := startNode(t, "REDIS_FLAGS=--user default on nopass ~* +@all -info")
 	r := newRig(t, backend{redis.URL("redis"), newSQLite(t)}, byCity)
-	cache := r.newCache(Config{})
+	cache := r.newCache(Config{Lease: lapsing})
 	r.write(before...)
 	r.warm(seenBefore, cache)
 	redis.run("SAVE")
@@ -187,7 +186,7 @@ func TestAnAddressThatMovesToANewPrimary(t *testing.T) {
 			}
 		})
 	}
-	writer, cache := r.newWriter(r.store, moving(), InvalidatorConfig{}), r.newCacheOn(moving(), Config{Lease: time.Second})
+	writer, cache := r.newWriter(r.store, moving(), InvalidatorConfig{}), r.newCacheOn(moving(), Config{Lease: lapsing})
 	for range 10 {
 		r.writeTo(writer, user("1", "Ann"))
 		r.awaitHit(cache, "1", "Ann")
@@ -230,7 +229,7 @@ func TestSentinelFailover(t *testing.T) {
 	replica.follow(primary)
 	r := newRig(t, backend{startSentinel(t, primary), newSQLite(t)}, byCity)
 	require.Equal(t, rueidis.ClientModeSentinel, r.client.Mode())
-	remote, local := r.newCache(Config{Lease: time.Second, RedisTimeout: short}), r.dial(r.redis, Config{Lease: time.Second, RedisTimeout: short, LocalBytes: 1 << 20})
+	remote, local := r.newCache(Config{Lease: lapsing, RedisTimeout: short}), r.dial(r.redis, Config{Lease: lapsing, RedisTimeout: short, LocalBytes: 1 << 20})
 	r.write(before...)
 	r.warm(seenBefore, remote, local)
 	r.set(r.javaKey(), "{}")

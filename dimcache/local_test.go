@@ -81,7 +81,7 @@ func inProcessUnderRaces(t *testing.T, b backend) {
 func TestInProcessTierDropsAllWithItsConnection(t *testing.T) {
 	r := newRig(t, singleBackend(t))
 	proxy := testenv.NewProxy(t, r.redis)
-	cache := r.dial(proxy.URL, Config{LocalBytes: 1 << 20})
+	cache := r.dial(proxy.URL, Config{Lease: lapsing, LocalBytes: 1 << 20})
 	lookup := func() string { return r.name(cache, "1") }
 	for _, name := range []string{"Ann", "Bo", "Cy"} {
 		proxy.Cut()

@@ -21,6 +21,9 @@ import (
 // short is a RedisTimeout for tests that wait for it to pass.
 const short = 300 * time.Millisecond
 
+// lapsing is the lease for a cache whose Redis fails. A fill that is cut off leaves its lease, and the next lookup waits that out.
+const lapsing = time.Second
+
 func untilItWorks(t *testing.T, attempt func() error) {
 	t.Helper()
 	require.NoError(t, cdc.RetryPolicy{Limit: patient, MaxDelay: 200 * time.Millisecond}.Do(t.Context(), nil, "reach Redis", attempt))
@@ -40,7 +43,7 @@ func TestDialRidesOutAnOutageAtTheStart(t *testing.T) {
 		proxy := testenv.NewProxy(t, r.redis)
 		proxy.SetDown(true)
 		r.dial(proxy.URL, Config{}) // It is closed before it has connected, or just after.
-		cache := r.dial(proxy.URL, Config{LocalBytes: local})
+		cache := r.dial(proxy.URL, Config{Lease: lapsing, LocalBytes: local})
 		assert.Equal(t, "Ann", r.name(cache, "1"))
 		assert.True(t, cache.Stats().RedisDown)
 		found, err := cache.Find(t.Context(), users.Name, map[string]string{"NAME": "Ann"})
@@ -70,7 +73,7 @@ func TestLookupsRideOutAnOutage(t *testing.T) {
 		proxy := testenv.NewProxy(t, r.redis)
 		var log bytes.Buffer
 		cache := r.dial(proxy.URL, Config{
-			RedisTimeout: short, MaxLoads: 2, LocalBytes: local, Logger: slog.New(slog.NewTextHandler(&log, nil)),
+			RedisTimeout: short, Lease: lapsing, MaxLoads: 2, LocalBytes: local, Logger: slog.New(slog.NewTextHandler(&log, nil)),
 		})
 		r.write(user("secret", "Ann"))
 		r.awaitHit(cache, "secret", "Ann")
@@ -131,7 +134,7 @@ func TestWriterRidesOutAnOutage(t *testing.T) {
 func TestRedisRestartsEmpty(t *testing.T) {
 	redis := startNode(t)
 	r := newRig(t, backend{redis.URL("redis"), newSQLite(t)}, Index{"dim_user", []string{"city"}})
-	cache, rome := r.newCache(Config{RedisTimeout: short}), map[string]string{"city": "Rome"}
+	cache, rome := r.newCache(Config{RedisTimeout: short, Lease: lapsing}), map[string]string{"city": "Rome"}
 	r.write(user("1", "Ann", "Rome"))
 	r.awaitHit(cache, "1", "Ann")
 
