@@ -3,10 +3,15 @@ package mysqlcdc
 import (
 	"context"
 	"sync"
+
+	"golang.org/x/time/rate"
 )
 
 // Hurry spares a test the wait for the next CurrentAt.
 func (s *Source) Hurry() { s.reader.ends.hurry() }
+
+// SetSnapshotRate changes the rate of a source that has one.
+func (s *Source) SetSnapshotRate(rows int) { s.config.limiter.SetLimit(rate.Limit(rows)) }
 
 // OnWanted calls f when the feed first meets a table, which is inside a transaction.
 func (s *Source) OnWanted(f func()) {

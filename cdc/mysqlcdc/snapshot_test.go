@@ -2,6 +2,7 @@ package mysqlcdc_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"sync"
@@ -243,11 +244,13 @@ func TestOnlyItsOwnUpdatesAndDeletesWaitForATableWithNoKey(t *testing.T) {
 	t.Parallel()
 	d := newDatabase(t, "CREATE TABLE t (id INT, v TEXT); INSERT INTO t SELECT i, 'x' FROM "+numbers(3000))
 	f := midway(d, mysqlcdc.Config{ChunkRows: 5, SnapshotRate: 1000})
+	f.SetSnapshotRate(10) // The snapshot must outlast a stream that lags behind other tests' writes.
 	d.run("CREATE TABLE other (id INT PRIMARY KEY, v LONGTEXT); INSERT INTO other VALUES (1, REPEAT('x', 2000000)); INSERT INTO t VALUES (-1, 'y'); DELETE FROM other")
 	f.until(has(cdc.OpDelete))
 	require.Zero(t, f.count(cdc.OpSnapshotEnd))
 
 	d.run("BEGIN; INSERT INTO other VALUES (2, REPEAT('x', 2000000)); UPDATE t SET v = 'z' WHERE id = 2999; COMMIT")
+	f.SetSnapshotRate(1000)
 	f.until(has(cdc.OpUpdate))
 	require.Equal(t, 1, f.count(cdc.OpSnapshotEnd))
 	f.requireCopyOf(d, "t", "other")
@@ -258,6 +261,8 @@ func TestASmallTableDoesNotWaitForLargeOnes(t *testing.T) {
 	d := newDatabase(t, "CREATE TABLE a_keyless (id INT); CREATE TABLE b_large (id INT PRIMARY KEY); CREATE TABLE c_small LIKE b_large;"+
 		"INSERT INTO a_keyless SELECT i FROM "+numbers(4000)+"; INSERT INTO b_large SELECT * FROM a_keyless; INSERT INTO c_small SELECT i FROM "+numbers(30))
 	f := d.follow(mysqlcdc.Config{ChunkRows: 50, SnapshotRate: 4000})
+	// The table with no key is read on while the small one's chunk waits for the stream, which may lag.
+	f.SetSnapshotRate(200)
 	for range 2 { // At the start, and when asked for meanwhile.
 		f.until(has(cdc.OpSnapshotEnd))
 		for _, c := range f.changes {
@@ -265,6 +270,7 @@ func TestASmallTableDoesNotWaitForLargeOnes(t *testing.T) {
 		}
 		require.NoError(t, f.Snapshot(d.Name, "c_small"))
 	}
+	f.SetSnapshotRate(4000)
 	f.requireCopyOf(d, "a_keyless", "b_large", "c_small")
 }
 
@@ -276,16 +282,17 @@ func TestCommitVisibility(t *testing.T) {
 		stall := semiSync(d)
 
 		// At the start: the commit is before the first position, and only the snapshot can have it.
-		done := stall("UPDATE t SET v = 'first'")
+		done := stall("UPDATE t SET v = 'first'", func() {})
 		f := d.follow(mysqlcdc.Config{})
 		f.until(has(cdc.OpSnapshotEnd))
 		done()
 		f.requireCopyOf(d, "t")
 
 		// Later: the stream has delivered the commit, and a chunk must not undo it.
-		done = stall("UPDATE t SET v = 'second'")
-		f.until(has(cdc.OpUpdate))
-		require.Equal(t, "first", d.value("SELECT v FROM t"), "the commit is not stalled, so this proves nothing")
+		done = stall("UPDATE t SET v = 'second'", func() {
+			f.until(has(cdc.OpUpdate))
+			require.Equal(t, "first", d.value("SELECT v FROM t"), "the commit is not stalled, so this proves nothing")
+		})
 		require.NoError(t, f.Snapshot(d.Name, "t"))
 		f.until(has(cdc.OpSnapshotEnd))
 		done()
@@ -294,7 +301,7 @@ func TestCommitVisibility(t *testing.T) {
 		reader, err := mysqlcdc.NewReader(t.Context(), f.config)
 		require.NoError(t, err)
 		defer reader.Close()
-		done = stall("UPDATE t SET v = 'third'")
+		done = stall("UPDATE t SET v = 'third'", func() {})
 		rows, err := reader.Find(t.Context(), f.replica["t"].layout, []string{"id"}, [][]string{{"1"}})
 		require.NoError(t, err)
 		require.Equal(t, "id=1,v=third", words(rows[0]))
@@ -303,7 +310,8 @@ func TestCommitVisibility(t *testing.T) {
 }
 
 // semiSync returns a function that runs a statement up to where its commit stalls.
-func semiSync(d database) func(statement string) (wait func()) {
+// The stall lasts through meanwhile, however slow that is, and for 3 s more.
+func semiSync(d database) func(statement string, meanwhile func()) (wait func()) {
 	name := "master"
 	if d.isAtLeast(80026) {
 		name = "source"
@@ -313,12 +321,15 @@ func semiSync(d database) func(statement string) (wait func()) {
 	} else {
 		d.run(fmt.Sprintf("INSTALL PLUGIN rpl_semi_sync_%s SONAME 'semisync_%[1]s.so'", name))
 	}
-	return func(statement string) func() {
-		d.run(fmt.Sprintf("SET GLOBAL rpl_semi_sync_%s_enabled = 0; SET GLOBAL rpl_semi_sync_%[1]s_timeout = 3000; SET GLOBAL rpl_semi_sync_%[1]s_enabled = 1", name))
-		before, result := d.end(), make(chan error, 1)
-		go func() { _, err := d.Exec(statement); result <- err }()
+	return func(statement string, meanwhile func()) func() {
+		d.run(fmt.Sprintf("SET GLOBAL rpl_semi_sync_%s_timeout = %d; SET GLOBAL rpl_semi_sync_%[1]s_enabled = 1", name, patience.Milliseconds()))
+		before, results := d.end(), make(chan error, 2)
+		exec := func(statement string) { _, err := d.Exec(statement); results <- err }
+		go exec(statement)
 		require.Eventually(d.t, func() bool { return d.end() != before }, patience, time.Millisecond)
-		return func() { require.NoError(d.t, <-result) }
+		meanwhile()
+		time.AfterFunc(3*time.Second, func() { exec("SET GLOBAL rpl_semi_sync_" + name + "_enabled = 0") })
+		return func() { require.NoError(d.t, errors.Join(<-results, <-results)) }
 	}
 }
 

@@ -140,7 +140,8 @@ const family = `CREATE TABLE land (id INT PRIMARY KEY, name VARCHAR(9));
 
 func TestCascades(t *testing.T) {
 	t.Parallel()
-	d := newDatabase(t, family)
+	// Not on the shared server: another test's source that starts between XA PREPARE and XA COMMIT reports all its child tables.
+	d := newDatabaseOn(t, privateMySQL(t, false).URL("mysql"), family)
 	f, leaf := d.followUnlogged(mysqlcdc.Config{}), d.followUnlogged(mysqlcdc.Config{Tables: []string{"shop"}})
 	d.run("INSERT INTO land VALUES (6, 'f'); UPDATE land SET name = 'z'; UPDATE town SET land = 3 WHERE id = 20")
 	f.expectReports()

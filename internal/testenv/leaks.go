@@ -15,8 +15,9 @@ type patient struct{ goleak.TestingM }
 
 func (p patient) Run() int {
 	status := p.TestingM.Run()
-	if goleak.Find() != nil {
-		time.Sleep(time.Second)
+	// The timer starts only when the connection's goroutine gets to it, which may be late.
+	for deadline := time.Now().Add(15 * time.Second); goleak.Find() != nil && time.Now().Before(deadline); {
+		time.Sleep(100 * time.Millisecond)
 	}
 	return status
 }

@@ -92,10 +92,11 @@ func TestNoMaxwell(t *testing.T) {
 }
 
 func TestABusyMaxwellIsWaitedFor(t *testing.T) {
-	r := newRig(t, "UPDATE bootstrap SET inserted_rows = inserted_rows + 1 WHERE table_name = 'earlier'", bootstrap.Config{PickupTimeout: 2 * time.Second})
+	const pickup = 10 * time.Second // A commit of Maxwell's that stalls for so long looks like no Maxwell.
+	r := newRig(t, "UPDATE bootstrap SET inserted_rows = inserted_rows + 1 WHERE table_name = 'earlier'", bootstrap.Config{PickupTimeout: pickup})
 	testenv.Exec(t, r.DB, "INSERT INTO bootstrap (database_name, table_name) VALUES ('x', 'earlier')")
 	r.once(0, func() {
-		time.Sleep(2500 * time.Millisecond)
+		time.Sleep(pickup + 500*time.Millisecond)
 		_, _ = r.Exec(complete + " AND table_name = 'a'")
 	})
 	assert.NoError(t, r.run("a")[0].Err)
