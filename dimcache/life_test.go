@@ -198,10 +198,11 @@ func TestAnAddressThatMovesToANewPrimary(t *testing.T) {
 }
 
 // startSentinel watches a primary from the Kafka port of its set, and returns the address for clients.
+// It waits long enough not to take a stalled primary for a dead one.
 func startSentinel(t *testing.T, primary node) *url.URL {
 	host, config := primary.URL("kafka"), filepath.Join(t.TempDir(), "sentinel.conf")
 	require.NoError(t, os.WriteFile(config, fmt.Appendf(nil, "bind 127.0.0.1\nport %s\ndir %s\nsentinel monitor cache 127.0.0.1 %s 1\n"+
-		"sentinel down-after-milliseconds cache 2000\nsentinel failover-timeout cache 10000\n",
+		"sentinel down-after-milliseconds cache 5000\nsentinel failover-timeout cache 10000\n",
 		host.Port(), filepath.Dir(config), primary.URL("redis").Port()), 0o600))
 	program := regexp.MustCompile(`executable:(\S+)`).FindStringSubmatch(primary.run("INFO", "server"))[1]
 	sentinel := exec.CommandContext(t.Context(), program, config, "--sentinel")
@@ -236,8 +237,7 @@ func TestSentinelFailover(t *testing.T) {
 	replica.awaitKey(r.javaKey())
 	require.NoError(t, r.writer.Close())
 	r.writer = r.newWriter(r.store, r.client, InvalidatorConfig{Indexes: Indexes{byCity}, RedisTimeout: 2 * short})
-	_, err := r.writer.Define(r.ctx, users)
-	require.NoError(t, err)
+	untilItWorks(t, func() error { _, err := r.writer.Define(r.ctx, users); return err }) // A stall outlasts its timeout.
 
 	r.writeTo(r.store, after...) // Its deletes never reach the replica.
 	r.writer.cleaner.mu.Lock()   // Readers must not need the writer.

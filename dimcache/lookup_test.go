@@ -232,6 +232,8 @@ func otherLayouts(t *testing.T, b backend) {
 	for layout, key := range map[string]string{"[*]:{TABLE}:{value}": "[*]:DIM_USER:7", "{table}/{column}={value}": "dim_user/id=7"} {
 		layout := KeyLayout(r.space + layout)
 		writer, cache := r.newWriter(r.store, r.client, InvalidatorConfig{KeyLayout: layout}), r.newCache(Config{KeyLayout: layout})
+		_, err := writer.Define(r.ctx, users) // A writer clears a new layout's keys at its start, which must come before the entries.
+		require.NoError(t, err)
 		for _, name := range []string{"Ann", "Bo"} {
 			r.writeTo(writer, user("7", name))
 			assert.Equal(t, name, r.name(cache, "7"))

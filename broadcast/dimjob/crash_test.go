@@ -188,7 +188,7 @@ func crashAt(t *testing.T, client rueidis.Client, seed uint64, k int, planted st
 			Store: fusedStore{store, f, func() { cached() }}, FlushKeys: 3, FlushInterval: time.Hour, Retry: cdc.RetryPolicy{Limit: 1, MinDelay: 1},
 		}
 		if invalidates {
-			invalidator, err := dimcache.NewInvalidator(config.Store, fusedRedis{client, f}, dimcache.InvalidatorConfig{SecondDelete: -1})
+			invalidator, err := dimcache.NewInvalidator(config.Store, fusedRedis{client, f}, dimcache.InvalidatorConfig{SecondDelete: -1, RedisTimeout: patience})
 			require.NoError(t, err)
 			defer invalidator.Close()
 			config.Store = invalidator

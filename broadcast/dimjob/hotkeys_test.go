@@ -33,7 +33,8 @@ func TestHotKeysAreCountedAndSeenByWhatNeedsThem(t *testing.T) {
 	t.Parallel()
 	const updates = 5000
 	brokers, topic := []string{testenv.Kafka(t).Host}, testenv.Name("hot")
-	client, err := kgo.NewClient(kgo.SeedBrokers(brokers...), kgo.DefaultProduceTopic(topic))
+	// A broker hears of a new topic only some time after it is made.
+	client, err := kgo.NewClient(kgo.SeedBrokers(brokers...), kgo.DefaultProduceTopic(topic), kgo.UnknownTopicRetries(-1), kgo.RecordDeliveryTimeout(patience))
 	require.NoError(t, err)
 	defer client.Close()
 	admin := kadm.NewClient(client)

@@ -20,6 +20,7 @@ func TestThePageOfAJobWithNoStore(t *testing.T) {
 	r.rules.set(factRule("f", "dwd_f", "id"))
 	r.add("d.f", "insert", `{"id":1}`)
 	r.waitForCommit()
+	r.until("the job has counted the commit", func() bool { return r.job.Stats().Commits > 0 })
 	assert.Contains(t, page(), "All is well.")
 	assert.Contains(t, page(), "sent 1 fact to dwd_f")
 	assert.Contains(t, page(), "</html>")

@@ -69,9 +69,9 @@ func (r *rig) follow(rules ...tableprocess.Rule) {
 func (r *rig) becomes(table, want string) {
 	r.t.Helper()
 	require.EventuallyWithT(r.t, func(t *assert.CollectT) {
+		assert.Equal(t, r.added, r.source.Committed()) // First, or the rows and debts could be from before the last change.
 		assert.Equal(t, want, r.rows(table))
 		assert.Empty(t, r.job.Stats().Owed)
-		assert.Equal(t, r.added, r.source.Committed())
 	}, time.Minute, 20*time.Millisecond)
 }
 
