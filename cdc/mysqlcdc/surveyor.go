@@ -228,6 +228,10 @@ func (s *surveyor) findLayout(ctx context.Context, c *wire.Conn, o *opening, tx 
 	if known := s.status.layout(o.name); today == nil || known == nil || known.ReadsAlike(today) {
 		return err
 	}
+	// The opening's own write shows in the table's times only once it is committed.
+	if err := (binlog.Barrier{}).Wait(ctx, c); err != nil {
+		return err
+	}
 	stamps, err := s.server.LoadStamps(c, mysqlschema.Name{Database: today.Database, Table: today.Name})
 	if err != nil {
 		return err

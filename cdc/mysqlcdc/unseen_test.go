@@ -95,6 +95,22 @@ func TestDDLThatTheBinlogLeavesOut(t *testing.T) {
 	})
 }
 
+func TestARowAfterUnloggedDDLIsReadRightlyBeforeItsCommitEnds(t *testing.T) {
+	t.Parallel()
+	server := privateMySQL(t, false, "--binlog-do-db=edu").URL("mysql")
+	other := newDatabaseOn(t, server, "CREATE DATABASE edu")
+	address := server.JoinPath("edu")
+	d := database{testenv.Database{DB: testenv.OpenMySQL(t, address), Name: "edu", URL: address}, t}
+	d.run("CREATE TABLE t (id INT PRIMARY KEY, a INT, b INT); INSERT INTO t VALUES (1, 1, 2)")
+	stall := semiSync(d)
+	f := d.follow(mysqlcdc.Config{}).catchUp()
+	f.take()
+	other.run("ALTER TABLE edu.t MODIFY a INT AFTER b")
+	wait := stall("INSERT INTO t (id, a, b) VALUES (2, 1, 2)", func() {})
+	f.expect("insert t id=2,b=2,a=1")
+	wait()
+}
+
 func TestRowsWithAHiddenID(t *testing.T) {
 	t.Parallel()
 	d := newDatabase(t, "CREATE TABLE t (a INT)")
