@@ -184,6 +184,8 @@ func recordInPiecesIsHandedOver(t *testing.T) {
 	second := k.source(eager)
 	until(t, second, parts(1))
 	require.NoError(t, second.Close())
+	// A rebalance between two pieces would rightly bring the first piece again.
+	eventually(t, "the first has both partitions back", func() bool { return first.Stats().Partitions == 2 })
 	var found []int
 	k.sendIDs(0, 2)
 	until(t, first, func(b cdc.Batch) bool {

@@ -15,14 +15,18 @@ import (
 	"github.com/dimflow/dimflow/internal/sample"
 )
 
-// buffers notes the most bytes that franz-go has held unpacked.
+// buffers notes the most bytes that franz-go has held unpacked, which is one fetch for each broker.
 type buffers struct{ now, peak atomic.Int64 }
 
 func (b *buffers) OnFetchRecordBuffered(r *kgo.Record) {
 	b.peak.Store(max(b.peak.Load(), b.now.Add(int64(len(r.Value)))))
 }
 
-func (b *buffers) OnFetchRecordUnbuffered(r *kgo.Record, _ bool) { b.now.Add(-int64(len(r.Value))) }
+// OnFetchBatchRead comes before a fetch's records. The hook for those that are
+// let go can come after the next fetch's, and so would count two at once.
+func (b *buffers) OnFetchBatchRead(kgo.BrokerMetadata, string, int32, kgo.FetchBatchMetrics) {
+	b.now.Store(0)
+}
 
 func TestFetchesOfACompressedTopicStaySmall(t *testing.T) {
 	t.Parallel()

@@ -256,6 +256,7 @@ func (f *fenced) release() {
 type buffered struct {
 	*store
 	stuck   atomic.Bool
+	hung    atomic.Bool // a Flush has
 	pending []cdc.Change
 }
 
@@ -266,7 +267,9 @@ func (b *buffered) Write(_ context.Context, changes []cdc.Change) error {
 
 func (b *buffered) Flush(ctx context.Context) error {
 	defer func() { b.pending = nil }()
-	for b.stuck.Load() && ctx.Err() == nil {
+	// To hang on an idle topic's empty batch would leave nothing to revoke.
+	for b.stuck.Load() && len(b.pending) > 0 && ctx.Err() == nil {
+		b.hung.Store(true)
 		time.Sleep(5 * time.Millisecond)
 	}
 	return b.store.Write(ctx, b.pending)
@@ -306,7 +309,7 @@ func membersComeAndGo(t *testing.T, more ...kgo.Opt) {
 	a := join()
 	holds(a, 6)
 	a.sink.stuck.Store(true)
-	holds(a, 6)
+	flowUntil("a member hangs with changes", a.sink.hung.Load)
 	b := join()
 	holds(b, 3)
 	require.Positive(t, a.Stats().Revocations)

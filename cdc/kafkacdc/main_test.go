@@ -232,7 +232,7 @@ func read(t testing.TB, source cdc.Source, n int) (all cdc.Batch) {
 func start(t testing.TB, source cdc.Source, sink cdc.Sink) (stop func() error) {
 	ctx, cancel := context.WithCancel(t.Context())
 	done := make(chan error, 1)
-	go func() { done <- cdc.Run(ctx, source, sink, cdc.RunConfig{ShutdownTimeout: 5 * time.Second}) }()
+	go func() { done <- cdc.Run(ctx, source, sink, cdc.RunConfig{}) }()
 	stop = sync.OnceValue(func() error { cancel(); return <-done })
 	t.Cleanup(func() { _ = stop() })
 	return stop
