@@ -104,6 +104,8 @@ func TestDirect(t *testing.T) {
 func (i items) noQueryServer(t *testing.T) {
 	i.schema = i.direct()
 	store, g := i.throughGateway(t, phoenix.Config{Timeout: patience})
+	// The first write makes the ledger, which can take until the clock is due to be read again. A new fence reads it anew.
+	storerows.Apply(t, store, i.writes(t, 3, "a")...)
 	ctx, _ := newFence(t)
 	for range 2 {
 		g.requests()

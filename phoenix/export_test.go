@@ -1,6 +1,7 @@
 package phoenix
 
 import (
+	"context"
 	"time"
 
 	"github.com/dimflow/dimflow/internal/store/hbase"
@@ -16,9 +17,13 @@ func KeepQuiet(s *Store) { s.dialect.stamper.inBackground = false }
 func ShareNow(s *Store) { s.dialect.stamper.openShared() }
 
 // StopTime makes a store's local clock stand still, so that a shared stamp never passes, however slow the machine.
-func StopTime(s *Store) {
+// It reads HBase's clock first, as a reading that fell due afterwards would move time on.
+func StopTime(ctx context.Context, s *Store) error {
+	SetClock(s, time.Now)
+	err := s.dialect.stamper.refresh(ctx)
 	now := time.Now()
 	SetClock(s, func() time.Time { return now })
+	return err
 }
 
 // SetCluster gives a direct store, before its first use, another client of HBase.

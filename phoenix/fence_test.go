@@ -148,7 +148,8 @@ func (i items) retryOfALateCommit(t *testing.T) {
 // writer does not learn that its lease has ended.
 func (i items) frozenInAFlush(t *testing.T) {
 	first, g := i.throughGateway(t, phoenix.Config{Timeout: patience, Writers: 1, CommitRows: 1})
-	g.before("ExecuteBatch", func() {
+	// Until the commit is sent, a slow reading of the clock can leave its stamp ahead of a successor's.
+	g.before("Commit", func() {
 		ctx, _ := newFence(t)
 		_, err := i.open(t, phoenix.Config{Timeout: patience}).Apply(ctx, []dim.Write{i.row(t, "1", "new"), {Row: i.row(t, "2", "").Row, Delete: true}})
 		assert.NoError(t, err)
@@ -176,7 +177,7 @@ func (i items) sharedStamp(t *testing.T) {
 	apply(i.row(t, "1", "first"))
 	share := func() { // The clock stands still after that, so the stamp lasts on a slow machine too.
 		time.Sleep(20 * time.Millisecond)
-		phoenix.StopTime(store)
+		require.NoError(t, phoenix.StopTime(ctx, store))
 		phoenix.ShareNow(store)
 	}
 	share()

@@ -85,7 +85,16 @@ func (i items) privateQueryServer(t *testing.T) {
 		g.before("Commit", func() { close(reached); <-restarted })
 		failed := make(chan error)
 		go func() {
-			_, err := store.Apply(t.Context(), i.writes(t, 2, "a"))
+			var err error
+			_ = cdc.RetryPolicy{Limit: patience}.Do(t.Context(), nil, "reach the commit", func() error {
+				_, err = store.Apply(t.Context(), i.writes(t, 2, "a"))
+				select {
+				case <-reached:
+					return nil
+				default:
+					return err // A statement may expire on the way.
+				}
+			})
 			failed <- err
 		}()
 		select {

@@ -34,7 +34,7 @@ func TestTheCacheHasTheJavaJobsLayout(t *testing.T) {
 	// A wrapper must not change the layout, or a writer would clear other keys than its readers fill.
 	type wrapper struct{ dim.Store }
 	invalidator := func() *dimcache.Invalidator {
-		v, err := dimcache.NewInvalidator(wrapper{s.open(Config{})}, redis, dimcache.InvalidatorConfig{SecondDelete: -1})
+		v, err := dimcache.NewInvalidator(wrapper{s.open(Config{})}, redis, dimcache.InvalidatorConfig{SecondDelete: -1, RedisTimeout: time.Minute})
 		require.NoError(t, err)
 		return v
 	}
@@ -46,7 +46,8 @@ func TestTheCacheHasTheJavaJobsLayout(t *testing.T) {
 	writer := invalidator()
 	defer writer.Close()
 	time.Sleep(1500 * time.Millisecond) // Its first upkeep comes before any table is defined.
-	cache, err := dimcache.New(s.open(Config{}), redis, dimcache.Config{})
+	// Past either default, a slow lookup would rightly leave no entry.
+	cache, err := dimcache.New(s.open(Config{}), redis, dimcache.Config{RedisTimeout: time.Minute, Lease: time.Minute})
 	require.NoError(t, err)
 	defer cache.Close()
 	get := func(id string) string {
