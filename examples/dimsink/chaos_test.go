@@ -151,8 +151,12 @@ func (c *cluster) verify() {
 
 	rows, err := c.store.Scan(t.Context(), "dim_users", nil, 1)
 	require.NoError(t, err)
-	_, _, err = c.cache.Get(t.Context(), "dim_users", dim.Key(rows[0])...)
-	require.NoError(t, err)
+	c.until("the row is cached", func() bool { // Lookups fill nothing for a while after Redis was slow to answer.
+		_, _, err := c.cache.Get(t.Context(), "dim_users", dim.Key(rows[0])...)
+		require.NoError(t, err)
+		entries, err := c.cache.Reread(t.Context(), "dim_users", []dim.CacheEntry{{Key: dim.Key(rows[0])}})
+		return err == nil && len(entries) > 0
+	})
 	_, err = c.store.Apply(t.Context(), []dim.Write{{Row: rows[0], Delete: true}})
 	require.NoError(t, err)
 	var got []string

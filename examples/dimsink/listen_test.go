@@ -32,17 +32,19 @@ func TestMetricsOfAJobOnKafka(t *testing.T) {
 	assert.Positive(t, job.Metric("dimflow_invalidator_rows_total"))
 	assert.Positive(t, job.Metric("dimflow_flush_duration_seconds_sum"))
 
-	testenv.Exec(t, rules.DB, "INSERT INTO table_process VALUES ('shop', 'dim_shop', 'id', NULL, NULL), ('keyless', 'dim_keyless', 'name', NULL, NULL)")
+	// The job sees every test's tables on the server, and must find none of these names.
+	shop, keyless := testenv.Name("shop"), testenv.Name("keyless")
+	testenv.Exec(t, rules.DB, "INSERT INTO table_process VALUES (?, 'dim_shop', 'id', NULL, NULL), (?, 'dim_keyless', 'name', NULL, NULL)", shop, keyless)
 	job.Reaches("dimflow_job_rules_version", 2)
-	job.Reaches(`dimflow_job_bad_rules{source_table="keyless"}`, 1)
-	job.Reaches(`dimflow_job_bootstrap_needed{source_table="shop"}`, 1)
+	job.Reaches(`dimflow_job_bad_rules{source_table="`+keyless+`"}`, 1)
+	job.Reaches(`dimflow_job_bootstrap_needed{source_table="`+shop+`"}`, 1)
 	_, text := job.Get("/metrics")
 	problems, err := promlint.New(strings.NewReader(text)).Lint()
 	require.NoError(t, err)
 	assert.Empty(t, problems)
 
-	topic.send(message("shop", "bootstrap-complete", `{}`))
-	job.Reaches(`dimflow_job_bootstrap_needed{source_table="shop"}`, -1)
+	topic.send(message(shop, "bootstrap-complete", `{}`))
+	job.Reaches(`dimflow_job_bootstrap_needed{source_table="`+shop+`"}`, -1)
 	job.Terminate()
 }
 

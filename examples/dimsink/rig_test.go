@@ -103,7 +103,8 @@ type topic struct {
 
 func newTopic(t *testing.T, server *url.URL) topic {
 	name := testenv.Name("topic_db")
-	client, err := kgo.NewClient(kgo.SeedBrokers(server.Host), kgo.DefaultProduceTopic(name))
+	// The broker may hear of the topic seconds after it is created.
+	client, err := kgo.NewClient(kgo.SeedBrokers(server.Host), kgo.DefaultProduceTopic(name), kgo.UnknownTopicRetries(40))
 	require.NoError(t, err)
 	t.Cleanup(client.Close)
 	_, err = kadm.NewClient(client).CreateTopic(t.Context(), 4, 1, nil, name)

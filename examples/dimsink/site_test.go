@@ -193,21 +193,32 @@ func (s *site) converges(what string) {
 // relayed waits until the topic has all that MySQL has logged.
 func (s *site) relayed() {
 	s.t.Helper()
-	s.setMark()
 	reader, err := kgo.NewClient(kgo.SeedBrokers(s.topic.url.Host), kgo.ConsumeTopics(s.topic.name))
 	require.NoError(s.t, err)
 	defer reader.Close()
 	ctx, cancel := context.WithTimeout(s.t.Context(), clitest.Patience)
 	defer cancel()
-	for seen := 0; seen < len(s.shards); {
-		for _, record := range reader.PollFetches(ctx).Records() {
-			var message struct{ Data struct{ Mark int } }
-			if json.Unmarshal(record.Value, &message) == nil && message.Data.Mark == s.mark {
-				seen++
-			}
-		}
-		require.NoError(s.t, ctx.Err(), "the mark has not reached the topic")
+	type message struct {
+		Type string
+		Data struct{ Mark int }
 	}
+	await := func(what string, count int, is func(message) bool) {
+		for count > 0 {
+			for _, record := range reader.PollFetches(ctx).Records() {
+				var m message
+				if json.Unmarshal(record.Value, &m) == nil && is(m) {
+					count--
+				}
+			}
+			require.NoError(s.t, ctx.Err(), "%s has not reached the topic", what)
+		}
+	}
+	if s.mark == 0 { // The first mark could overtake the relay's snapshots.
+		tables := len(s.shards) * len(s.query(s.shards[0], "SHOW TABLES"))
+		await("a snapshot", tables, func(m message) bool { return m.Type == "bootstrap-complete" })
+	}
+	s.setMark()
+	await("the mark", len(s.shards), func(m message) bool { return m.Data.Mark == s.mark })
 }
 
 // differences compares the store, and any copy, with SELECT. It shares no code with the job.

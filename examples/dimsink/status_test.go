@@ -101,6 +101,8 @@ func TestStatusAndThePageNameEachCause(t *testing.T) {
 	maxwell := startMaxwell()
 	o := onlooker{s, s.start(s.job(clitest.Listen))}
 	s.converges("the first load")
+	// Until the topic had shown its database, the job awaited other tests' marks too. A later one stands in for them.
+	s.converges("a later mark")
 	status, _ := o.sees()
 	assert.Len(t, status.Jobs[0].Positions, 4)
 	assert.Equal(t, []string{s.shards[0].Name + ".wares"}, status.Dimensions[1].Sources)
@@ -130,9 +132,13 @@ func TestStatusOfAJobOnTheBinlog(t *testing.T) {
 	redis, mysql := testenv.NewProxy(t, testenv.Redis(t)), testenv.NewProxy(t, s.shards[0].URL)
 	s.source = []string{"-source", mysql.URL.String(), "-state", t.TempDir(), "-upstream", "none"}
 	clitest.Build(t, "dimctl")
-	o := onlooker{s, s.start(s.job(clitest.Listen, "-snapshot-rate", "1500", "-cache", redis.URL.String(), "-cache-keys", testenv.Name("k")+":{table}:{value}"))}
+	s.source = append(s.source, clitest.Listen, "-cache", redis.URL.String(), "-cache-keys", testenv.Name("k")+":{table}:{value}")
+	// At this rate the backfill cannot end before the page is seen. The next run finishes it.
+	o := onlooker{s, s.start(s.job("-snapshot-rate", "20"))}
 	o.job.Logs(`"a backfill has begun" table=DIM_WARES`)
 	s.waitFor("the page shows its progress", func() bool { _, page := o.job.Get("/"); return strings.Contains(page, "backfilling, ") })
+	s.release(o.job).Terminate()
+	o.job = s.start(s.job())
 	o.job.Logs(`"a backfill has ended" table=DIM_WARES`)
 
 	redis.SetDown(true)

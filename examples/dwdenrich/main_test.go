@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -82,10 +83,19 @@ func TestAfterDimsink(t *testing.T) {
 
 	t.Run("through the cache", func(t *testing.T) {
 		args := []string{"-cache", testenv.Redis(t).String(), "-cache-keys", testenv.Name("dim") + ":{table}:{value}", "-cache-lifetime", "10m"}
-		assert.Equal(t, printed, command(t, args...).Exits(0).Stdout())
-		warm := command(t, args...).Exits(0)
-		assert.Equal(t, printed, warm.Stdout())
-		assert.Contains(t, warm.Stderr(), "store_queries=0")
+		run := func() string {
+			p := command(t, args...).Exits(0)
+			assert.Equal(t, printed, p.Stdout())
+			return p.Stderr()
+		}
+		cold, warm := run(), run()
+		// A run that waits a second for Redis goes round it, and says so. Only then may warming take more runs.
+		if strings.Contains(cold+warm, "cannot use Redis") {
+			for deadline := time.Now().Add(clitest.Patience); !strings.Contains(warm, "store_queries=0") && time.Now().Before(deadline); {
+				warm = run()
+			}
+		}
+		assert.Contains(t, warm, "store_queries=0")
 	})
 
 	t.Run("from Kafka", func(t *testing.T) {
@@ -119,7 +129,8 @@ func queryFile(t *testing.T, text string) string {
 // topicOf returns the address of a new topic that holds the lines.
 func topicOf(t *testing.T, lines string) string {
 	server, topic := testenv.Kafka(t), testenv.Name("topic_db")
-	client, err := kgo.NewClient(kgo.SeedBrokers(server.Host), kgo.DefaultProduceTopic(topic))
+	// The broker may hear of the topic seconds after it is created.
+	client, err := kgo.NewClient(kgo.SeedBrokers(server.Host), kgo.DefaultProduceTopic(topic), kgo.UnknownTopicRetries(40))
 	require.NoError(t, err)
 	defer client.Close()
 	_, err = kadm.NewClient(client).CreateTopic(t.Context(), 1, 1, nil, topic)
