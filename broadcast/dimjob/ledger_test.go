@@ -123,17 +123,9 @@ func (c copier) restore() {
 	c.exec("DELETE FROM DIM_T; INSERT INTO DIM_T SELECT * FROM old_t; DELETE FROM DIMFLOW_LEDGER; INSERT INTO DIMFLOW_LEDGER SELECT * FROM old_ledger")
 }
 
-// isOutdated reports whether both slots of the job's position have been written since the save.
-// Until then, a running job's next write can cover up a restore.
-func (c copier) isOutdated() bool {
-	var newer int
-	err := c.db.QueryRow("SELECT COUNT(*) FROM DIMFLOW_LEDGER WHERE ID LIKE '~position/%' AND ENTRY NOT IN (SELECT ENTRY FROM old_ledger)").Scan(&newer)
-	return assert.NoError(c, err) && newer == 2
-}
-
 func TestAStoreThatIsPutBackOrEmptiedHeals(t *testing.T) {
 	for name, damage := range map[string]func(*topic, copier){
-		"put back under the job": func(p *topic, c copier) { p.until("the copy is outdated", c.isOutdated); c.restore() },
+		"put back under the job": func(_ *topic, c copier) { c.restore() },
 		"put back between runs":  func(p *topic, c copier) { require.NoError(t, p.stop()); c.restore(); p.follow(xRule) },
 		"dropped under the job": func(p *topic, c copier) {
 			c.exec("DROP TABLE DIM_T")

@@ -182,7 +182,7 @@ func (w *writer) publish(ctx context.Context, now time.Time) error {
 	if err := w.books.write(ctx, ledger.Edit{Put: slices.Concat(edit.Put, w.herald.types.entries(), position), Remove: edit.Remove}); err != nil {
 		return err
 	}
-	written()
+	written(time.Now())
 	w.herald.types.written()
 	w.debts.reset()
 	return nil

@@ -158,8 +158,8 @@ func (u Unlogged) id() string { return "~unlogged/" + u.Dimension }
 type Position struct {
 	Job string
 
-	// Slot is one of the two entries that an instance writes by turns. It checks the
-	// other, to notice a store that is put back under it.
+	// Slot is one of the few entries that an instance writes by turns. It checks them
+	// all, to notice a store that is put back under it.
 	Slot int
 
 	// Owned are the instance's parts. Parts also has what the entry knew of others.

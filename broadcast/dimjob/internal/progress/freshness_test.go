@@ -51,7 +51,7 @@ func (w *watched) pass(seconds int) {
 		w.Read(&cdc.Batch{CurrentAt: now, Claim: &cdc.Claim{}}, false)
 		entries, written := w.Entry(w.ledger.View(), now)
 		require.NoError(w.t, w.ledger.Write(w.t.Context(), ledger.Edit{Put: entries}))
-		written()
+		written(now)
 	}
 }
 

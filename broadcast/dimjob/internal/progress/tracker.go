@@ -33,8 +33,7 @@ type Tracker struct {
 	parts   map[int32]ledger.Part
 	flushes uint64
 
-	slot        int
-	published   [2]uint64 // the Flushes that each slot must have at least
+	slots       slots
 	publishedAt time.Time
 	receipt     uint64
 	urgent      bool // the entry must be written before the next commit
@@ -74,7 +73,7 @@ func (t *Tracker) Begin(claim cdc.Claim, v *ledger.View) (loss *Loss) {
 		known = t.parts
 	}
 	t.claim, t.parts = claim, map[int32]ledger.Part{}
-	t.published, t.urgent, t.read, t.committed = [2]uint64{}, true, reading{}, reading{}
+	t.slots, t.urgent, t.read, t.committed = slots{}, true, reading{}, reading{}
 	t.seen, t.passed = map[string]time.Time{}, map[string]bool{}
 	t.replays = false
 	for _, part := range claim.Parts {
@@ -196,24 +195,24 @@ func (t *Tracker) Witnesses(v *ledger.View) (all []ledger.Witness) {
 }
 
 // Entry returns the position to write before the next commit, if one is due,
-// and a function to call once it is written.
-func (t *Tracker) Entry(v *ledger.View, now time.Time) (entries []ledger.Entry, written func()) {
+// and a function to call with the time at which it was written.
+func (t *Tracker) Entry(v *ledger.View, now time.Time) (entries []ledger.Entry, written func(time.Time)) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if len(t.claim.Parts) == 0 {
-		return nil, func() {}
+		return nil, func(time.Time) {}
 	}
 	f := &t.freshness
 	t.moved = f.advance(v, t.parts, t.read.currentAt, now) || t.moved
 	t.urgent = f.equip(t.means) || t.urgent
 	through, news := f.told.Through, t.urgent || t.moved
 	if t.claim.Job == "" {
-		return nil, func() { t.mu.Lock(); defer t.mu.Unlock(); t.through = through }
+		return nil, func(time.Time) { t.mu.Lock(); defer t.mu.Unlock(); t.through = through }
 	} else if !t.isDue(now) {
-		return nil, func() {}
+		return nil, func(time.Time) {}
 	}
 	t.flushes++
-	entry, flushes := t.position(t.slot), t.flushes
+	entry, flushes := t.position(t.slots.next()), t.flushes
 	if entry.Progress = f.told; f.leads() {
 		entry.Producer, entry.Clock = f.producer.state(), f.clockAt(now)
 	}
@@ -228,10 +227,11 @@ func (t *Tracker) Entry(v *ledger.View, now time.Time) (entries []ledger.Entry, 
 		entry.Passed = slices.Sorted(maps.Keys(t.passed))
 	}
 	t.urgent, t.moved = false, false
-	return []ledger.Entry{entry}, func() {
+	return []ledger.Entry{entry}, func(at time.Time) {
 		t.mu.Lock()
 		defer t.mu.Unlock()
-		t.published[entry.Slot], t.publishedAt, t.through, t.replays = flushes, now, through, false
+		t.slots.wrote(entry.Slot, flushes, at)
+		t.publishedAt, t.through, t.replays = now, through, false
 		if news { // A new receipt costs the source a commit.
 			t.receipt = flushes
 		}
@@ -271,20 +271,18 @@ func (t *Tracker) Committed() {
 func (t *Tracker) Expect() func(*ledger.View) bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	published, slots := t.published, [2]ledger.Position{t.position(0), t.position(1)}
+	before, own := t.slots, t.position(0)
 	return func(v *ledger.View) bool {
 		t.mu.Lock()
 		defer t.mu.Unlock()
 		intact := v.Identity != ""
-		for slot, flushes := range published {
-			if flushes > 0 {
-				entry, _ := ledger.Get(v, slots[slot])
-				intact = intact && entry.Parts[slots[slot].Owned[0]].Flushes >= flushes
+		for i, slot := range before.held {
+			if own.Slot = i; slot.flushes > 0 {
+				entry, _ := ledger.Get(v, own)
+				intact = intact && entry.Parts[own.Owned[0]].Flushes >= slot.flushes
 			}
 		}
-		if t.published[t.slot] > t.published[1-t.slot] {
-			t.slot = 1 - t.slot // Were it written on, a store put back would look intact.
-		}
+		t.slots.read(&before)
 		return intact
 	}
 }
@@ -293,7 +291,7 @@ func (t *Tracker) Expect() func(*ledger.View) bool {
 func (t *Tracker) Lost() {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.published, t.urgent = [2]uint64{}, true
+	t.slots, t.urgent = slots{}, true
 	for index, part := range t.parts {
 		t.parts[index] = ledger.Part{Next: part.Next, Last: part.Last}
 	}

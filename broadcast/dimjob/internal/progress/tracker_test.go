@@ -25,11 +25,15 @@ func newLedger(t *testing.T) *ledger.Ledger {
 
 // flush writes a batch's position, as the job does before a commit.
 func flush(t *testing.T, tracker *progress.Tracker, l *ledger.Ledger, batch cdc.Batch) {
+	flushAt(t, tracker, l, batch, time.Time{})
+}
+
+func flushAt(t *testing.T, tracker *progress.Tracker, l *ledger.Ledger, batch cdc.Batch, at time.Time) {
 	batch.Claim = &cdc.Claim{}
 	tracker.Read(&batch, true)
 	entries, written := tracker.Entry(l.View(), time.Time{})
 	require.NoError(t, l.Write(t.Context(), ledger.Edit{Put: entries}))
-	written()
+	written(at)
 	tracker.Committed()
 }
 
@@ -100,22 +104,59 @@ func TestADebtIsDueOnceEveryInstanceHasPassedItByItsOwnClock(t *testing.T) {
 	assert.Len(t, trackers[0].Due(l.View()), 1)
 }
 
+func putBack(t *testing.T, l *ledger.Ledger, old *ledger.View) {
+	var remove, put ledger.Edit
+	for _, p := range l.View().Positions() {
+		remove.Remove = append(remove.Remove, p)
+	}
+	for _, p := range old.Positions() {
+		put.Put = append(put.Put, p)
+	}
+	require.NoError(t, l.Write(t.Context(), remove))
+	require.NoError(t, l.Write(t.Context(), put))
+}
+
 func TestAStorePutBackUnderABusyInstanceIsNoticed(t *testing.T) {
 	l, tracker := newLedger(t), new(progress.Tracker)
 	tracker.Begin(cdc.Claim{Job: "g", Total: 1, Parts: []cdc.Part{{}}}, l.View())
-	var saved []ledger.Entry
+	var saved *ledger.View
 	for poll := range 4 {
 		flush(t, tracker, l, cdc.Batch{})
 		assert.True(t, tracker.Expect()(l.View()))
-		for _, p := range l.View().Positions() {
-			if poll == 1 {
-				saved = append(saved, p)
-			}
+		if poll == 1 {
+			saved = l.View()
 		}
 	}
-	require.NoError(t, l.Write(t.Context(), ledger.Edit{Put: saved}))
+	putBack(t, l, saved)
 	flush(t, tracker, l, cdc.Batch{})
 	assert.False(t, tracker.Expect()(l.View()))
+}
+
+func TestAFailoverThatLosesOnlyTheLastWriteIsNoticed(t *testing.T) {
+	for before := range 6 {
+		for after := range 8 {
+			l, tracker, now := newLedger(t), new(progress.Tracker), time.Now()
+			tracker.Begin(cdc.Claim{Job: "g", Total: 1, Parts: []cdc.Part{{}}}, l.View())
+			write := func(times int) {
+				for i := range times {
+					now = now.Add(time.Duration(1+i) * time.Millisecond)
+					flushAt(t, tracker, l, cdc.Batch{}, now)
+				}
+			}
+			write(4)
+			now = now.Add(time.Hour) // A longer pause that a reading has vouched for.
+			write(4)
+			require.True(t, tracker.Expect()(l.View()))
+			write(before)
+			replica := l.View()
+			write(1)
+
+			putBack(t, l, replica)
+			now = now.Add(3 * time.Second)
+			write(after)
+			assert.False(t, tracker.Expect()(l.View()), "%d writes before the lost one, and %d after", before, after)
+		}
+	}
 }
 
 func TestPositionsKeepTheirMeaningWhenTheTopicsAreEdited(t *testing.T) {
