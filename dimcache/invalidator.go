@@ -93,6 +93,7 @@ type Invalidator struct {
 
 	identity    atomic.Pointer[string] // the store's, once it has been read
 	started     sync.Once
+	upkeeping   sync.Mutex // also guards cleaner and roster
 	upkeepFails atomic.Bool
 
 	mu        sync.Mutex

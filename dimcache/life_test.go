@@ -240,8 +240,8 @@ func TestSentinelFailover(t *testing.T) {
 	untilItWorks(t, func() error { _, err := r.writer.Define(r.ctx, users); return err }) // A stall outlasts its timeout.
 
 	r.writeTo(r.store, after...) // Its deletes never reach the replica.
-	r.writer.cleaner.mu.Lock()   // Readers must not need the writer.
-	letWriterGo := sync.OnceFunc(r.writer.cleaner.mu.Unlock)
+	r.writer.upkeeping.Lock()    // Readers must not need the writer.
+	letWriterGo := sync.OnceFunc(r.writer.upkeeping.Unlock)
 	defer letWriterGo()
 	primary.Kill("redis")
 	replica.await("role:master", "INFO", "replication")

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"log/slog"
 	"slices"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -25,7 +24,6 @@ type lifeCleaner struct {
 	store     dim.Store
 	templates *templates
 
-	mu      sync.Mutex
 	cleared string // the note of the life that this writer knows to be clean
 }
 
@@ -34,8 +32,6 @@ const noteLifetime = 48 * time.Hour
 
 // clean leaves a note in Redis, which saves the next start a clearing. An old dump has an old note.
 func (c *lifeCleaner) clean(ctx context.Context, identity string) error {
-	c.mu.Lock()
-	defer c.mu.Unlock()
 	life, err := c.lives.refresh(ctx)
 	if err != nil {
 		return err
@@ -78,7 +74,6 @@ type roster struct {
 	templates *templates
 	logger    *slog.Logger
 
-	mu     sync.Mutex
 	own    []string // each identity that our store has had
 	others atomic.Int64
 }
@@ -95,8 +90,6 @@ return redis.call('ZRANGE', KEYS[1], 0, -1)`)
 
 // read counts the other stores, and signs the list if told to.
 func (r *roster) read(ctx context.Context, identity string, sign bool) error {
-	r.mu.Lock()
-	defer r.mu.Unlock()
 	if !slices.Contains(r.own, identity) {
 		r.own = append(r.own, identity)
 	}
@@ -120,6 +113,8 @@ func (r *roster) read(ctx context.Context, identity string, sign bool) error {
 // the start it does not sign the roster: a new store may have no identity yet, or instances
 // that race to give it one may still disagree, and they would report each other.
 func (v *Invalidator) upkeep(ctx context.Context, atStart bool) {
+	v.upkeeping.Lock() // Or a pass that read an older identity could follow a newer one, and clear the cache again.
+	defer v.upkeeping.Unlock()
 	signs := !atStart && (len(v.definedTables()) > 0 || v.rows.Load() > 0)
 	bounded, cancel := context.WithTimeout(ctx, identityTimeout)
 	identity, err := v.refreshIdentity(bounded)
