@@ -2,6 +2,7 @@ package dimjob_test
 
 import (
 	"context"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -125,6 +126,17 @@ func TestADatabaseThatTheStreamHasNotShownFeedsNothing(t *testing.T) {
 		testenv.Exec(t, staging.DB, "CREATE TABLE t (id INT PRIMARY KEY, x TEXT); INSERT INTO t VALUES (9, 'staging')")
 		p.Upstream = readerOf(t, p.db, staging)
 	})
+}
+
+func TestAnotherDatabasesTableDoesNotHideThatABootstrapIsNeeded(t *testing.T) {
+	p, staging := newTopic(t, twoRows), testenv.NewDatabase(t, testenv.MySQL(t))
+	testenv.Exec(t, staging.DB, "CREATE TABLE u (id INT PRIMARY KEY)")
+	p.Upstream = readerOf(t, p.db, staging)
+	p.start().setRules(xRule)
+	p.send("t", "update", `{"id":1,"x":"a"}`)
+	p.waitForCommit()
+	p.setRules(xRule, rule("u", "dim_u", "id"))
+	p.until("u needs one", func() bool { return slices.Equal(p.job.Stats().NeedBootstrap, []string{"u"}) })
 }
 
 func TestHealingDeletesNothingUnderKeepDeletedButClearsARemovedColumn(t *testing.T) {

@@ -343,6 +343,23 @@ func TestADeadProducerIsSeenAndHoldsJoinsBack(t *testing.T) {
 	assert.Zero(t, p.job.Stats().ProducerSilent)
 }
 
+func TestAnotherDatabasesChangeIsNotAwaitedOnceTheStreamHasShownItsOwn(t *testing.T) {
+	p, staging := newTopic(t, twoRows), testenv.NewDatabase(t, testenv.MySQL(t))
+	testenv.Exec(t, staging.DB, twoRows)
+	p.Upstream = readerOf(t, p.db, staging)
+	began := time.Now().Add(-time.Second)
+	p.follow(xRule)
+	p.until("the upstream is watched", func() bool { return !p.job.Stats().CompleteThrough.IsZero() })
+	p.until("a change is awaited", func() bool {
+		testenv.Exec(t, staging.DB, "UPDATE t SET x = UUID()")
+		return p.job.Stats().BehindMySQL > 5*time.Second
+	})
+
+	stopped := time.Now()
+	p.sendAt(began, "t", "update", `{"id":1,"x":"a"}`)
+	p.until("the store is complete again", func() bool { return p.job.Stats().CompleteThrough.After(stopped) })
+}
+
 func TestTheFactOfALongTransactionWaitsByTimeToo(t *testing.T) {
 	p := loaded(t, twoRows+"; CREATE TABLE facts (t_id INT PRIMARY KEY)")
 	j := newJoiner(t, p.Store, "x")

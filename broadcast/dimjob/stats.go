@@ -112,14 +112,19 @@ func (j *Job) Stats() Stats {
 
 func (j *Job) owed(set *ruleSet) (owed []Debt, needBootstrap []string) {
 	v := j.books.ledger.View()
-	for _, d := range v.Debts("") {
+	debts := v.Debts("")
+	if len(debts) == 0 {
+		return nil, nil
+	}
+	sources := ledger.Candidates(v, j.books.named, j.books.Listed())
+	for _, d := range debts {
 		dimension := set.Dimension(d.Dimension)
 		if dimension == nil {
 			continue
 		}
 		healable := false
 		for _, rule := range dimension.Rules {
-			if len(set.Feeders(rule, j.books.Listed())) > 0 {
+			if len(set.Feeders(rule, sources)) > 0 {
 				healable = true
 			} else if lacksRows(v, d, rule) {
 				needBootstrap = append(needBootstrap, rule.SourceTable)

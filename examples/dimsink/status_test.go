@@ -101,8 +101,6 @@ func TestStatusAndThePageNameEachCause(t *testing.T) {
 	maxwell := startMaxwell()
 	o := onlooker{s, s.start(s.job(clitest.Listen))}
 	s.converges("the first load")
-	// Until the topic had shown its database, the job awaited other tests' marks too. A later one stands in for them.
-	s.converges("a later mark")
 	status, _ := o.sees()
 	assert.Len(t, status.Jobs[0].Positions, 4)
 	assert.Equal(t, []string{s.shards[0].Name + ".wares"}, status.Dimensions[1].Sources)

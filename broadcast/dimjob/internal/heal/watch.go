@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/dimflow/dimflow/broadcast/dimjob/internal/ledger"
-	"github.com/dimflow/dimflow/cdc"
 	"github.com/dimflow/dimflow/cdc/dim"
 	"github.com/dimflow/dimflow/internal/util/pause"
 )
@@ -97,13 +96,13 @@ func (w *watch) await(ctx context.Context, at time.Time) {
 func (w *watch) record(ctx context.Context, s dim.Sighting) error {
 	v, router := w.Ledger.View(), w.Router()
 	shown := v.Databases(w.claim.Job)
-	isOurs := func(t *cdc.Table) bool { return w.Named || len(shown) == 0 || slices.Contains(shown, t.Database) }
+	isOurs := func(database string) bool { return w.Named || len(shown) == 0 || slices.Contains(shown, database) }
 	var edit ledger.Edit
 	for i := range s.Changes {
 		c := &s.Changes[i]
 		debts, marks := ledger.ForUnlogged(v, router, c)
 		edit.Put = append(edit.Put, marks...)
-		if isOurs(c.Table) {
+		if isOurs(c.Table.Database) {
 			for _, d := range debts {
 				edit.Put = append(edit.Put, d)
 			}
@@ -115,15 +114,16 @@ func (w *watch) record(ctx context.Context, s dim.Sighting) error {
 	}
 	var awaited []ledger.Awaited
 	for _, c := range s.Latest {
-		a := ledger.Awaited{Stamp: ledger.Stamp{Time: c.Time, XID: c.Binlog.XID}}
+		a := ledger.Awaited{Stamp: ledger.Stamp{Time: c.Time, XID: c.Binlog.XID}, Database: c.Table.Database}
 		for _, rule := range router.Rules(c.Table.Database, c.Table.Name) {
 			a.Dimensions = append(a.Dimensions, rule.SinkTable)
 		}
-		if isOurs(c.Table) {
+		if isOurs(c.Table.Database) {
 			awaited = append(awaited, a)
 		}
 	}
 	w.Tracker.Clocked(s.Through, s.CurrentAt)
+	w.Tracker.AwaitOnly(isOurs) // Until the stream has shown a database, any may be its own.
 	w.Tracker.Sighted(awaited, s.Through, time.Now())
 	if len(edit.Put) > 0 || time.Since(w.savedAt) > bookmarkInterval || w.finishing() {
 		bookmark, err := s.Bookmark()

@@ -232,6 +232,7 @@ type Producer struct {
 // Awaited is a change to a table that feeds some dimensions.
 type Awaited struct {
 	Stamp
+	Database   string
 	Dimensions []string
 }
 

@@ -29,7 +29,16 @@ func NewReach(v *View, job string, direct, named bool, tables []*cdc.Table) *Rea
 // Foresee is NewReach for the rules, which are put in force before the source says which
 // job it is. It goes by the databases that the stream of any job has shown, or that feed a dimension.
 func Foresee(v *View, named bool, tables []*cdc.Table) *Reach {
-	var known []string
+	return part(tables, named, v.knownDatabases())
+}
+
+// Candidates returns the tables that may feed a dimension: those of Foresee or, while no database is known, all.
+func Candidates(v *View, named bool, tables []*cdc.Table) []*cdc.Table {
+	known := v.knownDatabases()
+	return part(tables, named || len(known) == 0, known).Tables
+}
+
+func (v *View) knownDatabases() (known []string) {
 	for _, r := range v.lasting.records {
 		switch entry := r.entry.(type) {
 		case Database:
@@ -38,7 +47,8 @@ func Foresee(v *View, named bool, tables []*cdc.Table) *Reach {
 			known = append(known, entry.Database)
 		}
 	}
-	return part(tables, named, known)
+	slices.Sort(known)
+	return slices.Compact(known)
 }
 
 func part(tables []*cdc.Table, all bool, databases []string) *Reach {

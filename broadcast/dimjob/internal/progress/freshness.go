@@ -114,6 +114,14 @@ func (t *Tracker) Sighted(changes []ledger.Awaited, through, now time.Time) {
 	t.freshness.producer.expect(changes, through, now)
 }
 
+// AwaitOnly forgets the sighted changes of the databases that are not the stream's.
+func (t *Tracker) AwaitOnly(isOurs func(database string) bool) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	p := &t.freshness.producer
+	p.awaited = slices.DeleteFunc(p.awaited, func(a awaited) bool { return !isOurs(a.Database) })
+}
+
 // Clocked notes what the upstream's clock showed at a time.
 func (t *Tracker) Clocked(through, currentAt time.Time) {
 	t.mu.Lock()
