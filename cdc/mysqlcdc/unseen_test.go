@@ -35,12 +35,18 @@ func containsAll(list, wanted []string) bool {
 	return !slices.ContainsFunc(wanted, func(entry string) bool { return !slices.Contains(list, entry) })
 }
 
+// logsOnlyEdu returns that database and another, on a server of their own.
+func logsOnlyEdu(t *testing.T) (edu, other database) {
+	server := privateMySQL(t, false, "--binlog-do-db=edu").URL("mysql")
+	other = newDatabaseOn(t, server, "CREATE DATABASE edu")
+	address := server.JoinPath("edu")
+	return database{testenv.Database{DB: testenv.OpenMySQL(t, address), Name: "edu", URL: address}, t}, other
+}
+
 func TestDDLThatTheBinlogLeavesOut(t *testing.T) {
 	t.Parallel()
-	server := privateMySQL(t, false, "--binlog-do-db=edu").URL("mysql")
-	other := newDatabaseOn(t, server, "CREATE DATABASE edu; CREATE TABLE far (id INT PRIMARY KEY); INSERT INTO far VALUES (1), (2)")
-	address := server.JoinPath("edu")
-	d := database{testenv.Database{DB: testenv.OpenMySQL(t, address), Name: "edu", URL: address}, t}
+	d, other := logsOnlyEdu(t)
+	other.run("CREATE TABLE far (id INT PRIMARY KEY); INSERT INTO far VALUES (1), (2)")
 	for _, table := range []string{"swapped", "emptied", "reloaded", "quiet", "still", "grown"} {
 		d.run("CREATE TABLE " + table + " (id INT PRIMARY KEY, a INT, b INT); INSERT INTO " + table + " VALUES (1, 1, 2), (2, 1, 2)")
 	}
@@ -48,7 +54,7 @@ func TestDDLThatTheBinlogLeavesOut(t *testing.T) {
 	d.run("CREATE TABLE child (id INT PRIMARY KEY, FOREIGN KEY (id) REFERENCES " + other.Name + ".far (id) ON DELETE CASCADE); INSERT INTO child VALUES (1), (2)")
 	t.Cleanup(func() { d.run("DROP DATABASE edu") })
 
-	r := d.reader(address.String())
+	r := d.reader(d.URL.String())
 	f, w, plain, tagged := d.followUnlogged(mysqlcdc.Config{}), d.watch(r, nil), d.follow(mysqlcdc.Config{}), d.follow(mysqlcdc.Config{})
 	tagged.Select(cdc.Selection{Snapshot: func(_, table string) string { return map[string]string{"swapped": "tag"}[table] }})
 	tagged.catchUp().take()
@@ -97,10 +103,7 @@ func TestDDLThatTheBinlogLeavesOut(t *testing.T) {
 
 func TestARowAfterUnloggedDDLIsReadRightlyBeforeItsCommitEnds(t *testing.T) {
 	t.Parallel()
-	server := privateMySQL(t, false, "--binlog-do-db=edu").URL("mysql")
-	other := newDatabaseOn(t, server, "CREATE DATABASE edu")
-	address := server.JoinPath("edu")
-	d := database{testenv.Database{DB: testenv.OpenMySQL(t, address), Name: "edu", URL: address}, t}
+	d, other := logsOnlyEdu(t)
 	d.run("CREATE TABLE t (id INT PRIMARY KEY, a INT, b INT); INSERT INTO t VALUES (1, 1, 2)")
 	stall := semiSync(d)
 	f := d.follow(mysqlcdc.Config{}).catchUp()
