@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/dimflow/dimflow/cdc"
 	"github.com/dimflow/dimflow/cdc/kafkacdc"
@@ -247,4 +248,31 @@ func gapOfANewTopic(t *testing.T, tweaks ...tweak) {
 	require.Equal(t, k.position(0, 0), until(t, source, hasGap).Claim.Parts[0].Start)
 	require.Equal(t, []int{4, 5, 6, 7}, ids(read(t, source, 4).Changes))
 	require.NoError(t, source.Commit(deadline(t)))
+}
+
+// slowRequests leaves time for metadata to come while a client closes.
+type slowRequests struct{}
+
+func (slowRequests) OnBrokerWrite(_ kgo.BrokerMetadata, key int16, _ int, _, _ time.Duration, _ error) {
+	switch kmsg.Key(key) {
+	case kmsg.Metadata:
+		time.Sleep(50 * time.Millisecond)
+	case kmsg.Fetch:
+		time.Sleep(400 * time.Millisecond)
+	default:
+	}
+}
+
+// The race detector is the judge: a client that takes the partition up while it closes starts to fetch again.
+func TestCloseJustAfterAPartitionIsAdded(t *testing.T) {
+	t.Parallel()
+	k := newTopic(t, 1)
+	k.sendIDs(0, 1)
+	source := k.source(noGroup, options(kgo.WithHooks(slowRequests{})))
+	read(t, source, 1)
+	require.NoError(t, source.Commit(deadline(t)))
+	_, err := k.admin.CreatePartitions(deadline(t), 1, k.name)
+	require.NoError(t, err)
+	until(t, source, parts(2))
+	require.NoError(t, source.Close())
 }

@@ -95,6 +95,7 @@ func (s *session) close() {
 			s.stop()
 		}
 		s.workers.Wait()
+		s.watcher.dropPartitions()
 		s.kafka.client.close()
 	})
 }

@@ -29,6 +29,7 @@ type watcher struct {
 	missing  missingTopic
 	topicIDs map[string]kadm.TopicID
 	stalled  offsets // the partitions that were short of their ends at the last check
+	taken    []int32 // by a source with no group
 
 	length int64     // of all partitions
 	grewAt time.Time // when that last changed
@@ -132,8 +133,20 @@ func (w *watcher) takePartitions(ctx context.Context, ends offsets) error {
 	}
 	w.placer.startup = StartEarliest() // A partition that is added later is read whole.
 	w.state.update(func() { w.state.lease.join("the only reader") })
+	w.taken = slices.AppendSeq(w.taken, maps.Keys(added))
 	w.kafka.client.AddConsumePartitions(byTopic(w.kafka.topics, added))
 	return nil
+}
+
+// dropPartitions comes before the client is closed. franz-go takes an added partition up
+// when its metadata comes, even during Close, and would then start to fetch again.
+func (w *watcher) dropPartitions() {
+	taken := map[string][]int32{}
+	for _, id := range w.taken {
+		topic, partition := w.kafka.topics.split(id)
+		taken[topic] = append(taken[topic], partition)
+	}
+	w.kafka.client.RemoveConsumePartitions(taken)
 }
 
 // checkOthers finds how far the other members are, which Once waits for.
